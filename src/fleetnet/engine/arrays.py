@@ -1,0 +1,106 @@
+"""What operations work on: NumPy views of aligned buffers, streams, and sparse matrices."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+CACHE_LINE = 64
+SLACK = 512
+"""Bytes past the end of every buffer, so that a product may load whole vectors at its edge."""
+
+
+def allocate(shape: Shape, dtype: DTypeLike) -> Array:
+    """Zeros, laid out for the kernels. Matrices have padded rows; other arrays are contiguous."""
+    itemsize = np.dtype(dtype).itemsize
+    padded = (shape[0], _row_pitch(shape[1] * itemsize) // itemsize) if len(shape) == 2 else shape
+    buffer = np.zeros(prod(padded) * itemsize + CACHE_LINE + SLACK, np.uint8)
+    array = np.ndarray(padded, dtype, buffer, offset=-address(buffer) % CACHE_LINE)
+    return array[:, : shape[1]] if len(shape) == 2 else array
+
+
+def allocate_copy(values: Array, dtype: DTypeLike) -> Array:
+    array = allocate(values.shape, dtype)
+    array[...] = values
+    return array
+
+
+def _row_pitch(row_bytes: int) -> int:
+    lines = -(-row_bytes // CACHE_LINE)
+    # Rows a multiple of 512 bytes apart would crowd into a few sets of the cache.
+    return (lines + (lines % 8 == 0)) * CACHE_LINE
+
+
+def address(array: Array) -> int:
+    return array.ctypes.data
+
+
+def buffer_of(array: Array) -> Array:
+    """The array that owns the memory of a view."""
+    owner, below = array, array.base
+    while below is not None:
+        if isinstance(below, np.ndarray):
+            owner = below
+        below = getattr(below, "base", None)
+    return owner
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """An operand that moves on with each step: at step i it is `array[i]`."""
+
+    array: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape[1:]
+
+    @property
+    def strides(self) -> Shape:
+        return self.array.strides[1:]
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim - 1
+
+    def __getitem__(self, index: Any) -> "Stream":
+        return Stream(self.array[(slice(None), *np.index_exp[index])])
+
+
+Operand: TypeAlias = Array | Stream
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """Compressed rows: row i has `values[j]` in `columns[j]`, for j from `starts[i]` on."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+    transposed: "Sparse | None" = None
+
+    @property
+    def shape(self) -> Shape:
+        return len(self.starts) - 1, self.width
+
+    @property
+    def T(self) -> "Sparse":  # noqa: N802
+        assert self.transposed is not None
+        return self.transposed
+
+    def __getitem__(self, rows: slice) -> "Sparse":
+        starts = self.starts[rows.start : rows.stop + 1]
+        return Sparse(starts, self.columns, self.values, self.width)
+
+
+def memory_of(operand: Operand | Sparse) -> Array:
+    """The array to compare when asking whether two operands overlap."""
+    if isinstance(operand, Stream):
+        return operand.array
+    return operand.values if isinstance(operand, Sparse) else operand

@@ -1,0 +1,1 @@
+"""One module for each operation: the arguments that its kernel takes, and the kernel."""

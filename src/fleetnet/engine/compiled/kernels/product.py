@@ -1,0 +1,242 @@
+"""The kernel of `Product`: blocks for the caches, and skips zeros where there are enough."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from fleetnet.engine.compiled.cache import Kernel
+from fleetnet.engine.compiled.kernels.tiles import (
+    DENSE_VECTORS,
+    SPARSE_VECTORS,
+    Panel,
+    Tiler,
+    tile_heights,
+)
+from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.compiled.simd import Simd
+from fleetnet.engine.compiled.staging import (
+    INT,
+    Int,
+    Value,
+    Variable,
+    builder,
+    call,
+    cases,
+    constant,
+    loop,
+    read,
+    repeat_while,
+    select,
+    set_bits,
+    staged,
+    unpack,
+    when,
+    write,
+)
+
+MOST_ROWS = 256
+# These depths keep a panel of `b` within 32 kB. The sparse one is also the bits in a word.
+_DENSE_DEPTH, _SPARSE_DEPTH = 128, 64
+_PANEL_BYTES = VECTOR_BYTES * max(_DENSE_DEPTH * DENSE_VECTORS, _SPARSE_DEPTH * SPARSE_VECTORS)
+_SAMPLED_LINES, _SAMPLED_LENGTH = 4, 1024
+
+
+class ProductArguments(NamedTuple):
+    """Strides and offsets are in bytes. `a[i, k]` lies at `a + a_rows[i] + a_inner[k]`."""
+
+    rows: Int
+    inner: Int
+    columns: Int
+    block_rows: Int
+    out: Int
+    out_rows: Int
+    start: Int
+    a: Int
+    a_rows: Int
+    a_inner: Int
+    a_row_stride: Int  # these two are needed only to skip zeros
+    a_inner_stride: Int
+    skip_below: Int  # zeros are skipped when fewer than this many in 256 are non-zero
+    b: Int
+    b_inner_stride: Int
+    b_column_stride: Int
+
+
+class _Block(NamedTuple):
+    """Some rows of `a`, over a stretch of the inner axis."""
+
+    top: Int
+    rows: Int
+    front: Int
+    depth: Int
+
+
+def skipping_threshold(rows: int, inner: int, vectors: int) -> int:
+    """The density of `a`, in 256ths, at which skipping its zeros costs as much as it saves."""
+    width = vectors / -(-vectors // SPARSE_VECTORS)
+    # Cycles for one element of `a`. A lone row waits on its loads either way.
+    dense = width * (0.55 if rows >= 4 else 1.2)
+    each_nonzero, each_element = max(4, 0.7 * width), 30 / min(max(inner, 16), _SPARSE_DEPTH)
+    return max(0, int(256 * (dense - each_element) / each_nonzero))
+
+
+def product_kernel(real: type) -> Kernel:
+    itemsize = np.dtype(real).itemsize
+    lanes = VECTOR_BYTES // itemsize
+
+    def kernel(arguments: int, step: int) -> None:
+        p = unpack(arguments, ProductArguments)
+        packed, nonzeros = _panel_space(), _nonzero_space()
+        skip = p.skip_below > 0 and _density(real, p) < p.skip_below
+        depth, widest = (_SPARSE_DEPTH, SPARSE_VECTORS) if skip else (_DENSE_DEPTH, DENSE_VECTORS)
+        vectors = (p.columns + lanes - 1) // lanes
+        panels = (vectors + widest - 1) // widest
+        for top in range(0, p.rows, p.block_rows):
+            for front in range(0, p.inner, depth):
+                block = _Block(
+                    top, min(p.block_rows, p.rows - top), front, min(depth, p.inner - front)
+                )
+                if skip:
+                    _find_nonzeros(real, p, block, nonzeros)
+                left = 0
+                for number in range(panels):
+                    width = (vectors + number) // panels
+                    columns = min(width * lanes, p.columns - left)
+                    b = p.b + front * p.b_inner_stride + left * p.b_column_stride
+                    b_stride = p.b_inner_stride
+                    if p.b_column_stride != itemsize:
+                        b_stride = width * VECTOR_BYTES
+                        _transpose(real, b, p.b_column_stride, columns, block, packed, b_stride)
+                        b = packed
+                    start = p.start + left * itemsize if p.start and front == 0 else 0
+                    panel = Panel(b, b_stride, p.out + left * itemsize, start, columns)
+                    if skip:
+                        _sparse_tiles(real, p, block, panel, width, nonzeros)
+                    else:
+                        _dense_tiles(real, p, block, panel, width)
+                    left += columns
+
+    return kernel
+
+
+@staged
+def _dense_tiles(
+    dtype: np.dtype[Any], p: ProductArguments, block: _Block, panel: Panel, width: Int
+) -> None:
+    bottom, a_inner = block.top + block.rows, p.a_inner + 8 * block.front
+    for vectors in cases(width, range(1, DENSE_VECTORS + 1)):
+        tiler, top = Tiler(dtype, panel, vectors), Variable(block.top)
+        for height in tile_heights(vectors):
+            with repeat_while(lambda: top.value + height <= bottom):  # noqa: B023
+                rows = [top.value + i for i in range(height)]
+                a_rows = [p.a + read(p.a_rows + 8 * row) for row in rows]
+                terms = (
+                    (k, [a_row + read(a_inner + 8 * k) for a_row in a_rows])
+                    for k in loop(0, block.depth)
+                )
+                tiler.tile([read(p.out_rows + 8 * row) for row in rows], terms)
+                top.value += height
+
+
+@staged
+def _sparse_tiles(
+    dtype: np.dtype[Any],
+    p: ProductArguments,
+    block: _Block,
+    panel: Panel,
+    width: Int,
+    nonzeros: Int,
+) -> None:
+    for vectors in cases(width, range(1, SPARSE_VECTORS + 1)):
+        tiler = Tiler(dtype, panel, vectors)
+        for group in loop(0, block.rows, 64):
+            # A row of zeros adds nothing, so it is visited only to be given its start.
+            busy = select(panel.start == 0, _nonzero_words(nonzeros + 8 * group), -1)
+            for i in set_bits(busy & _low_bits(block.rows - group)):
+                row = block.top + group + i
+                a_row = p.a + row * p.a_row_stride + block.front * p.a_inner_stride
+                word = read(nonzeros + 8 * (group + i))
+                terms = ((k, [a_row + k * p.a_inner_stride]) for k in set_bits(word))
+                tiler.tile([read(p.out_rows + 8 * row)], terms)
+
+
+@staged
+def _find_nonzeros(dtype: np.dtype[Any], p: ProductArguments, block: _Block, words: Int) -> None:
+    """Writes a word for each row of the block, with a bit set for each non-zero."""
+    simd = Simd(dtype)
+    corner = p.a + block.top * p.a_row_stride + block.front * p.a_inner_stride
+    with when(p.a_inner_stride == simd.itemsize):
+        for i in loop(0, block.rows):
+            word = constant(0)
+            for k in range(0, _SPARSE_DEPTH, simd.lanes):
+                values = simd.load(corner + i * p.a_row_stride + k * simd.itemsize)
+                word |= simd.bits(values != 0) << k
+            write(words + 8 * i, word & _low_bits(block.depth))
+    with when(p.a_inner_stride != simd.itemsize):
+        for i in loop(0, block.rows, simd.lanes):
+            found = Variable(constant(0, simd.of(INT)))
+            for depth in loop(0, block.depth):
+                values = simd.load(corner + i * simd.itemsize + depth * p.a_inner_stride)
+                found.value |= select(values != 0, simd.spread(1 << depth), 0)
+            write(words + 8 * i, found.value)
+
+
+@staged
+def _density(dtype: np.dtype[Any], p: ProductArguments) -> Int:
+    """How many in 256 of the elements of `a` are non-zero, judged from a few of its lines."""
+    simd = Simd(dtype)
+    by_rows = p.a_inner_stride == simd.itemsize
+    lines, stride = select(by_rows, p.rows, p.inner), p.a_row_stride + p.a_inner_stride
+    length = _smaller(select(by_rows, p.inner, p.rows), _SAMPLED_LENGTH)
+    samples, count = _smaller(lines, _SAMPLED_LINES), Variable(0)
+    for sample in loop(0, samples):
+        line = p.a + (2 * sample + 1) * lines // (2 * samples) * (stride - simd.itemsize)
+        for i in loop(0, length, simd.lanes):
+            found = simd.bits(simd.load(line + i * simd.itemsize) != 0) & _low_bits(length - i)
+            count.value += call("llvm.ctpop", found)
+    return count.value * 256 // (samples * length)
+
+
+@staged
+def _transpose(
+    dtype: np.dtype[Any], b: Int, stride: Int, columns: Int, block: _Block, out: Int, pitch: Int
+) -> None:
+    """Copies a panel whose columns are contiguous into one whose rows are."""
+    simd = Simd(dtype)
+    for left in loop(0, columns, simd.lanes):
+        sources = [b + _smaller(left + j, columns - 1) * stride for j in range(simd.lanes)]
+        for k in loop(0, block.depth, simd.lanes):
+            square = simd.transpose([simd.load(at + k * simd.itemsize) for at in sources])
+            for i, row in enumerate(square):
+                simd.store(out + (k + i) * pitch + left * simd.itemsize, row)
+
+
+def _nonzero_words(address: Value) -> Value:
+    """A bit for each of the 64 words at an address, set where the word is not zero."""
+    return (read(address, ir.VectorType(INT, 64)) != 0).convert("bitcast", INT)
+
+
+def _low_bits(count: Value) -> Value:
+    return select(count < 64, (1 << count) - 1, -1)
+
+
+def _smaller(a: Value, b: Int) -> Value:
+    return select(a < b, a, b)
+
+
+def _stack_space(size: int) -> Value:
+    space = cgutils.alloca_once(builder(), ir.IntType(8), size=size)
+    space.align = 64
+    return Value(space).convert("ptrtoint", INT)
+
+
+@staged
+def _panel_space() -> Int:
+    return _stack_space(_PANEL_BYTES)
+
+
+@staged
+def _nonzero_space() -> Int:
+    return _stack_space(8 * MOST_ROWS)

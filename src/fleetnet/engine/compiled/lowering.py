@@ -1,0 +1,288 @@
+"""Turns operations into calls of kernels. This is the one place where arrays become addresses.
+
+Kernels trust their arguments, so types, strides and bounds are checked here, and every array is
+kept alive. Row numbers, which change after lowering, are clamped by the kernels that read them.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba.core.ccallback import CFunc
+from numpy.lib.array_utils import byte_bounds
+
+from fleetnet.engine.arrays import (
+    SLACK,
+    Array,
+    Operand,
+    Shape,
+    Sparse,
+    Stream,
+    address,
+    allocate,
+    buffer_of,
+    memory_of,
+)
+from fleetnet.engine.compiled.cache import compiled
+from fleetnet.engine.compiled.kernels import gather, noise, product, resample, sparse
+from fleetnet.engine.compiled.kernels.map import AXES, map_kernel
+from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.formulas import Extent
+from fleetnet.engine.operations import (
+    Gather,
+    GatherSparse,
+    Map,
+    Noise,
+    Operation,
+    Product,
+    Resample,
+)
+
+Lowered: TypeAlias = tuple[CFunc, Sequence[int]]
+
+_RESULT_BLOCK_BYTES = 512 * 1024
+
+
+class Lowering:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype, self.real = dtype, dtype.type
+        self.steps = np.iinfo(np.int64).max
+        """How many steps the shortest stream lasts."""
+        self._alive: list[Array] = []
+
+    def lower(self, operation: Operation) -> Lowered:
+        for operand in operation.writes:
+            _require(memory_of(operand).flags.writeable, "an output is read-only")
+        match operation:
+            case Product(a=Sparse() as a):
+                return self._sparse_product(operation, a)
+            case Product(a=np.ndarray() as a):
+                return self._product(operation, a)
+            case Map():
+                return self._map(operation)
+            case Gather():
+                return self._gather(operation)
+            case GatherSparse():
+                return self._gather_sparse(operation)
+            case Noise():
+                return self._noise(operation)
+            case Resample():
+                return self._resample(operation)
+        raise TypeError(f"No kernel runs {operation!r}.")
+
+    def _product(self, op: Product, a: Array) -> Lowered:
+        out, b, itemsize = op.out, op.b, self.dtype.itemsize
+        lead, rows, (inner, columns) = out.ndim - 1, prod(out.shape[:-1]), b.shape
+        self._require_rows(out)
+        b_strides = self._matrix_strides(b)
+        _require(b_strides is not None, "neither the rows nor the columns of b are contiguous")
+        a_strides = self._matrix_strides(a)
+        threshold = product.skipping_threshold(rows, inner, -(-columns * itemsize // VECTOR_BYTES))
+        block_rows = _RESULT_BLOCK_BYTES // (columns * itemsize) // 24 * 24
+        return compiled(product.product_kernel, self.real), product.ProductArguments(
+            rows,
+            inner,
+            columns,
+            rows if rows <= 128 else min(max(block_rows, 96), product.MOST_ROWS),
+            self._with_slack(out),
+            self._at(_offsets(out.shape[:lead], out.strides[:lead]), np.int64),
+            self._start(op),
+            self._with_slack(a),
+            self._at(_offsets(a.shape[:lead], a.strides[:lead]), np.int64),
+            self._at(_offsets(a.shape[lead:], a.strides[lead:]), np.int64),
+            *(a_strides or (0, 0)),
+            threshold if a_strides and lead == 1 else 0,
+            self._with_slack(b),
+            *(b_strides or (0, 0)),
+        )
+
+    def _sparse_product(self, op: Product, a: Sparse) -> Lowered:
+        self._require_rows(op.out, op.b)
+        return compiled(sparse.sparse_product_kernel, self.real), sparse.SparseProductArguments(
+            op.shape[0],
+            op.shape[1],
+            self._with_slack(op.out),
+            op.out.strides[0],
+            self._start(op),
+            *self._sparse(a),
+            self._with_slack(op.b),
+            op.b.strides[0],
+        )
+
+    def _start(self, op: Product) -> int:
+        if op.accumulate:
+            return 0
+        row = _zeros(op.shape[-1], self.dtype) if op.bias is None else op.bias
+        self._require_rows(row)
+        return self._with_slack(row)
+
+    def _map(self, op: Map) -> Lowered:
+        operands = [*(op.inputs[index] for index in op.trace.inputs), *op.outputs]
+        extents = tuple(_extent(operand, op.shape) for operand in operands)
+        for operand, extent in zip(operands, extents, strict=True):
+            if extent == "element":
+                self._require_rows(operand)
+        for output in op.outputs:
+            _require(prod(output.shape[:-1]) == prod(op.shape[:-1]), "an output is too small")
+        strides = [_broadcast_strides(operand, op.shape) for operand in operands]
+        lengths, strides = self._merge_axes(op, extents, strides)
+        _require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")
+        missing = AXES - len(lengths)
+        words = [1] * missing + lengths
+        for operand, along in zip(operands, strides, strict=True):
+            words += [*self._stepped(operand, self.dtype), *[0] * missing, *along[:-1]]
+        return compiled(map_kernel, self.real, op.trace, extents), words
+
+    def _merge_axes(
+        self, op: Map, extents: Sequence[Extent], strides: list[list[int]]
+    ) -> tuple[list[int], list[list[int]]]:
+        """Joins neighbouring axes that every operand steps through evenly, to lengthen loops."""
+        lengths = list(op.shape)
+        for along, extent in zip(strides, extents, strict=True):
+            along[-1] = self.dtype.itemsize if extent == "element" else 0
+        for axis in reversed(range(len(lengths) - 1)):
+            joins_rows = op.trace.reduces and axis == len(lengths) - 2
+            even = all(along[axis] == along[axis + 1] * lengths[axis + 1] for along in strides)
+            if lengths[axis] == 1 or (even and not joins_rows):
+                lengths[axis : axis + 2] = [lengths[axis] * lengths[axis + 1]]
+                for along in strides:
+                    del along[axis]
+        return lengths, strides
+
+    def _gather(self, op: Gather) -> Lowered:
+        source = op.source
+        _require(source.shape[1:] == op.shape[1:] and len(source) > 0, "the source does not fit")
+        _require(source.dtype.isnative and source.flags.aligned, "the source is not native")
+        self._require_rows(op.out)
+        scaling = [0, 0]
+        if op.centre is not None and op.scale is not None:
+            _require(op.centre.shape == op.scale.shape == op.shape[1:], "the scaling does not fit")
+            scaling = [self._at(np.ascontiguousarray(x), np.float64) for x in (op.centre, op.scale)]
+        return compiled(gather.gather_kernel, self.real, source.dtype.type), gather.GatherArguments(
+            op.shape[0],
+            op.shape[1],
+            self._at(op.out, self.dtype),
+            op.out.strides[0],
+            *self._indices(op.indices, len(op.out)),
+            len(op.indices.array) - 1,
+            self._at(source, source.dtype),
+            len(source) - 1,
+            source.strides[0],
+            source.strides[1],
+            *scaling,
+        )
+
+    def _gather_sparse(self, op: GatherSparse) -> Lowered:
+        source, (rows, width) = op.source, op.out.shape
+        source.check_format(full_check=True)
+        longest = int(np.diff(source.indptr).max())
+        _require(source.shape[1] == width and rows * longest <= len(op.out.values), "no room")
+        index, stored = source.indptr.dtype, source.dtype
+        kernel = compiled(sparse.gather_sparse_kernel, self.real, stored.type, index.type)
+        return kernel, sparse.GatherSparseArguments(
+            rows,
+            width,
+            *self._indices(op.indices, rows),
+            source.shape[0] - 1,
+            self._at(np.ascontiguousarray(source.indptr), index),
+            self._at(np.ascontiguousarray(source.indices), index),
+            self._at(np.ascontiguousarray(source.data), stored),
+            *self._sparse(op.out),
+            *self._sparse(op.out.T),
+            op.paired,
+        )
+
+    def _noise(self, op: Noise) -> Lowered:
+        self._require_rows(op.out)
+        return compiled(noise.noise_kernel, self.real), noise.NoiseArguments(
+            op.shape[0],
+            op.shape[1],
+            self._at(op.out, self.dtype),
+            op.out.strides[0],
+            *self._stepped(op.seed, np.int64),
+            op.salt,
+            op.first,
+        )
+
+    def _resample(self, op: Resample) -> Lowered:
+        fields_fit = op.down.shape == op.across.shape == op.shape[:3]
+        _require(op.images.shape == op.shape and fields_fit, "the coordinates do not fit")
+        _require(op.out[0].size < 2**31, "an image is too large")
+        words = list(op.shape)
+        for array in (op.out, op.images, op.down, op.across):
+            _require(array[0].flags.c_contiguous, "an image is not contiguous")
+            words += [self._at(array, self.dtype), array.strides[0]]
+        return compiled(resample.resample_kernel, self.real), resample.ResampleArguments(*words)
+
+    def _at(self, array: Array, dtype: Any) -> int:
+        _require(array.dtype == dtype and array.size > 0, "an array is empty or of the wrong type")
+        self._alive.append(array)
+        return address(array)
+
+    def _with_slack(self, array: Array) -> int:
+        """The address of an array that a kernel may read a little beyond."""
+        spare = byte_bounds(buffer_of(array))[1] - byte_bounds(array)[1]
+        _require(spare >= SLACK, "a product needs arrays from the plan, such as plan.constant(x)")
+        return self._at(array, self.dtype)
+
+    def _stepped(self, operand: Operand, dtype: Any) -> tuple[int, int]:
+        """An operand's address at step 0, and how far it moves with each step."""
+        if isinstance(operand, Stream):
+            self.steps = min(self.steps, len(operand.array))
+            return self._at(operand.array, dtype), operand.array.strides[0]
+        return self._at(operand, dtype), 0
+
+    def _indices(self, indices: Stream, count: int) -> tuple[int, int]:
+        contiguous = count == 1 or indices.strides == (8,)
+        _require(indices.shape == (count,) and contiguous, "the row numbers do not fit")
+        return self._stepped(indices, np.int64)
+
+    def _sparse(self, matrix: Sparse) -> tuple[int, int, int]:
+        starts, columns = self._at(matrix.starts, np.int64), self._at(matrix.columns, np.int64)
+        return starts, columns, self._at(matrix.values, self.dtype)
+
+    def _matrix_strides(self, array: Array) -> tuple[int, int] | None:
+        """The strides of a matrix that is contiguous along its rows or along its columns."""
+        if array.ndim != 2:
+            return None
+        itemsize, (row_stride, column_stride) = self.dtype.itemsize, array.strides
+        if column_stride == itemsize or row_stride == itemsize:
+            return row_stride, column_stride
+        return (row_stride, itemsize) if array.shape[1] == 1 else None
+
+    def _require_rows(self, *operands: Operand) -> None:
+        for operand in operands:
+            contiguous = operand.shape[-1] == 1 or operand.strides[-1] == self.dtype.itemsize
+            _require(contiguous, "an array's last axis is not contiguous")
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(f"The plan cannot be compiled: {problem}.")
+
+
+def _extent(operand: Operand, shape: Shape) -> Extent:
+    if operand.ndim == 0:
+        return "scalar"
+    return "row" if operand.strides[-1] == 0 or operand.shape[-1] < shape[-1] else "element"
+
+
+def _broadcast_strides(operand: Operand, shape: Shape) -> list[int]:
+    own = [0 if n == 1 else step for n, step in zip(operand.shape, operand.strides, strict=True)]
+    return [0] * (len(shape) - operand.ndim) + own
+
+
+@lru_cache(maxsize=128)
+def _offsets(shape: Shape, strides: Shape) -> Array:
+    """The distance in bytes from the first element of an array to each of them."""
+    offsets = np.zeros(1, np.int64)
+    for length, stride in zip(shape, strides, strict=True):
+        offsets = np.add.outer(offsets, np.arange(length) * stride).ravel()
+    return offsets
+
+
+@lru_cache(maxsize=32)
+def _zeros(length: int, dtype: np.dtype[Any]) -> Array:
+    return allocate((length,), dtype)

@@ -1,0 +1,69 @@
+"""The processor that Numba compiles for, and the few instructions that are particular to it."""
+
+import platform
+import sys
+
+from llvmlite import ir
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+
+from fleetnet.engine.compiled.staging import (
+    INT,
+    Int,
+    Value,
+    builder,
+    call,
+    constant,
+    pointer,
+    staged,
+)
+
+_WORD, _BYTE, _VOID = ir.IntType(32), ir.IntType(8), ir.VoidType()
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+
+HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
+VECTOR_BYTES = 64 if HAS_AVX512 else 32 if "+avx" in _FEATURES.split(",") else 16
+VECTOR_REGISTERS = 32 if HAS_AVX512 or _IS_ARM else 16
+
+FLUSH_SUBNORMALS = 0x8040 if _IS_X86 else 1 << 24
+"""The bits of the floating-point mode that treat subnormal numbers as zero."""
+
+
+@staged
+def floating_point_mode() -> Int:
+    if _IS_X86:
+        slot = cgutils.alloca_once(builder(), _WORD)
+        call("llvm.x86.sse.stmxcsr", Value(slot), returns=_VOID)
+        return Value(builder().load(slot)).convert("zext", INT)
+    return call("llvm.aarch64.get.fpcr", returns=INT) if _IS_ARM else constant(0)
+
+
+@staged
+def set_floating_point_mode(mode: Int) -> None:
+    if _IS_X86:
+        slot = cgutils.alloca_once_value(builder(), mode.convert("trunc", _WORD).llvm)
+        call("llvm.x86.sse.ldmxcsr", Value(slot), returns=_VOID)
+    elif _IS_ARM:
+        call("llvm.aarch64.set.fpcr", mode, returns=_VOID)
+
+
+@staged
+def pause() -> None:
+    if _IS_X86:
+        call("llvm.x86.sse2.pause", returns=_VOID)
+
+
+@staged
+def yield_core() -> None:
+    call("SwitchToThread" if sys.platform == "win32" else "sched_yield", returns=_WORD)
+
+
+def emit_prefetch(address: Int) -> None:
+    """Asks for a line to be brought into the second-level cache. Any address is safe."""
+    reading, second_level, data = (constant(flag, _WORD) for flag in (0, 2, 1))
+    call("llvm.prefetch.p0", pointer(address, _BYTE), reading, second_level, data, returns=_VOID)
+
+
+prefetch = staged(emit_prefetch)

@@ -1,0 +1,150 @@
+"""Replaces operations by cheaper ones with the same results, up to rounding.
+
+Only shapes decide, never the number of threads, so that one seed gives the same bits on any.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+from fleetnet.engine.arrays import Array, Operand, Sparse, buffer_of, memory_of
+from fleetnet.engine.formulas import Values, add_scaled, row_sum
+from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
+from fleetnet.engine.plan import Plan
+
+_SHALLOW = 16
+_MOST_PARTS = 16
+
+
+@dataclass(eq=False)
+class Parts:
+    """Products that share no output, so that each can go to a thread whole."""
+
+    products: list[Product]
+
+
+Item: TypeAlias = Operation | Parts
+
+
+def buffer_key(operand: Operand | Sparse) -> int:
+    return id(buffer_of(memory_of(operand)))
+
+
+def live_operations(plan: Plan) -> list[Operation]:
+    """Leaves out what writes only temporaries that nothing reads."""
+    needed: set[int] = set()
+    live: list[Operation] = []
+    for operation in reversed(plan.operations):
+        if any(not plan.is_temporary(x) or buffer_key(x) in needed for x in operation.writes):
+            if isinstance(operation, GatherSparse):
+                operation = replace(operation, paired=buffer_key(operation.out.T) in needed)
+            needed.update(map(buffer_key, operation.reads))
+            live.append(operation)
+    return live[::-1]
+
+
+def private_buffers(plan: Plan, operations: Iterable[Operation]) -> set[int]:
+    """The temporaries that are written once and read once."""
+    uses = Counter(buffer_key(x) for op in operations for x in (*op.reads, *op.writes))
+    written = (x for op in plan.operations for x in op.writes if plan.is_temporary(x))
+    return {key for key in map(buffer_key, written) if uses[key] == 2}
+
+
+def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[Item]:
+    items: list[Item] = []
+    folded = None
+    for operation, following in zip(operations, [*operations[1:], None], strict=True):
+        if operation is folded:
+            continue
+        if not isinstance(operation, Product) or isinstance(operation.a, Sparse):
+            items.append(operation)
+        elif isinstance(following, Map) and _can_fold(operation, following, private):
+            items += _fold(plan, operation, following)
+            folded = following
+        elif _is_row_by_transposed(operation):
+            items += _as_dot_products(plan, operation, operation.a)
+        else:
+            items += _split_inner_axis(plan, operation, operation.a)
+    return items
+
+
+def _can_fold(product: Product, following: Map, private: set[int]) -> bool:
+    if following.formula is not add_scaled or product.bias is not None or product.accumulate:
+        return False
+    target, scale, addend = following.inputs
+    return (
+        addend is product.out
+        and buffer_key(addend) in private
+        and following.outputs[0] is target
+        and isinstance(target, np.ndarray)
+        and target.shape == product.shape
+        and scale.ndim == 0
+        and product.b.strides[1] == product.b.itemsize
+        and len(product.b) <= _SHALLOW
+    )
+
+
+def _fold(plan: Plan, product: Product, update: Map) -> list[Item]:
+    """y += s (a · b) as y += a · (s b), which never visits the rows where `a` is zero."""
+    target, scale, _ = update.inputs
+    assert isinstance(target, np.ndarray)
+    folded = Plan(plan.dtype)
+    folded.product(product.a, folded.map(_scaled, scale, product.b), out=target, accumulate=True)
+    return list(folded.operations)
+
+
+def _is_row_by_transposed(op: Product) -> bool:
+    plain = op.bias is None and not op.accumulate and op.a.shape == (1, len(op.b))
+    return plain and op.out.ndim == 2 and op.b.strides[0] == op.b.itemsize != op.b.strides[1]
+
+
+def _as_dot_products(plan: Plan, op: Product, a: Array) -> list[Item]:
+    """One row does not repay transposing `b`."""
+    if a.strides[1] != a.itemsize:
+        return [op]
+    dots = Plan(plan.dtype)
+    dots.map(_dot, op.b.T, a, out=op.out[0, :, None])
+    return list(dots.operations)
+
+
+def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
+    """A long sum into a small result is made in parts, or threads would have nothing to share."""
+    lead, (inner, columns) = op.out.ndim - 1, op.b.shape
+    rows, length = prod(op.shape[:-1]), a.shape[lead]
+    most = min(inner // (3 * max(rows, columns, 64)), length, _MOST_PARTS)
+    if most < 2 or op.accumulate or rows == 1 or (rows < _SHALLOW and inner < 4096):
+        return [op]
+    count, run = 1 << (most.bit_length() - 1), inner // length
+    edges = even_edges(length, count, granule=16 if a.ndim == lead + 1 else 1)
+    partial = [plan.array(op.shape) for _ in edges[1:]]
+    products = [
+        Product(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
+        for out, i, j, bias in zip(partial, edges, edges[1:], [op.bias] + [None] * count)  # noqa: B905
+    ]
+    total = Plan(plan.dtype)
+    total.map(_add, *partial[:2], out=op.out)
+    for part in partial[2:]:
+        total.map(_add, op.out, part, out=op.out)
+    return [Parts(products), *total.operations]
+
+
+def even_edges(length: int, parts: int, granule: int = 1) -> list[int]:
+    """Where to cut a length into at most `parts` near-equal multiples of a granule."""
+    granules = -(-length // granule)
+    return sorted({min(length, -(-granules * i // parts) * granule) for i in range(parts + 1)})
+
+
+def _scaled(scale: Values, x: Values) -> Values:
+    return scale * x
+
+
+def _dot(a: Values, b: Values) -> Values:
+    return row_sum(a * b)
+
+
+def _add(a: Values, b: Values) -> Values:
+    return a + b

@@ -1,0 +1,191 @@
+"""Shares a plan's operations among lanes, blocks them for the cache, and places the barriers.
+
+A lane is the work of one thread. Operations are cut only across their outputs, so each element
+is computed in the same way however many lanes there are.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fleetnet.engine.arrays import CACHE_LINE, Array, Sparse, allocate, memory_of
+from fleetnet.engine.compiled.rewrites import (
+    Item,
+    Parts,
+    buffer_key,
+    even_edges,
+    live_operations,
+    private_buffers,
+    rewrite,
+)
+from fleetnet.engine.operations import Gather, GatherSparse, Map, Operation, Product
+from fleetnet.engine.plan import Plan
+
+_WORK_PER_LANE = 1_000_000
+"""The multiply-adds in a step that repay one more thread's barriers and cache traffic."""
+_WORK_PER_ELEMENT = 16
+_BLOCK_BYTES = 128 * 1024
+_NARROWEST_SHARE = 256  # bytes of each row that a lane needs, for a cut across the columns
+
+
+@dataclass
+class Task:
+    operation: Operation
+    lane: int
+    waits: bool = False
+
+
+class Schedule:
+    def __init__(self, plan: Plan, threads: int) -> None:
+        operations = live_operations(plan)
+        self.work = sum(map(_work, operations))
+        self.lanes = max(1, min(threads, self.work // _WORK_PER_LANE))
+        self.tasks: list[Task] = []
+        self._dtype = plan.dtype
+        self._private = private_buffers(plan, operations)
+        self._cut_by_columns: set[int] = set()
+        self._since_barrier: dict[int, list[tuple[Array, int, bool]]] = defaultdict(list)
+        items = rewrite(plan, operations, self._private)
+        self._read_in_parts = {
+            buffer_key(item.products[0].a)
+            for item in items
+            if isinstance(item, Parts) and item.products[0].a.shape[0] == len(item.products[0].out)
+        }
+        for group in _fuse(items):
+            self._add(self._share(group))
+        if self.tasks:
+            self.tasks[0].waits = True
+
+    def _share(self, group: list[Any]) -> list[list[Operation]]:
+        """Cuts a group of operations into the share of each lane."""
+        leader = group[0]
+        if isinstance(leader, Parts):
+            edges = even_edges(len(leader.products), self.lanes)
+            return [list(leader.products[i:j]) for i, j in pairwise(edges)]
+        if self.lanes == 1 or isinstance(leader, GatherSparse):
+            return [group]
+        written = {buffer_key(x) for operation in group for x in operation.writes}
+        if self._prefers_columns(group):
+            self._cut_by_columns |= written
+            edges = even_edges(leader.shape[-1], self.lanes, CACHE_LINE // self._dtype.itemsize)
+            return [_cut(group, "columns", slice(*ends)) for ends in pairwise(edges)]
+        self._cut_by_columns -= written
+        if len(leader.shape) == 1:
+            return [group]
+        by_lines = isinstance(leader, Product) and leader.shape[0] >= 256
+        edges = even_edges(leader.shape[0], self.lanes, 16 if by_lines else 1)
+        return [_cut(group, "rows", slice(*ends)) for ends in pairwise(edges)]
+
+    def _prefers_columns(self, group: list[Any]) -> bool:
+        leader = group[0]
+        if len(leader.shape) > 2 or any(isinstance(op, Map) and op.trace.reduces for op in group):
+            return False
+        if leader.shape[-1] * self._dtype.itemsize < _NARROWEST_SHARE * self.lanes:
+            return False
+        if isinstance(leader, Product):
+            # Every lane reads the whole of the factor that is not cut, so cut the larger.
+            return leader.shape[1] > leader.shape[0]
+        if isinstance(leader, Gather):
+            return buffer_key(leader.out) in self._read_in_parts
+        # A formula goes where its inputs already are.
+        return isinstance(leader, Map) and any(
+            buffer_key(x) in self._cut_by_columns for x in leader.reads
+        )
+
+    def _add(self, shares: list[list[Operation]]) -> None:
+        first = len(self.tasks)
+        for lane, share in enumerate(shares):
+            self.tasks += [Task(operation, lane) for operation in self._in_blocks(share)]
+        if self.lanes > 1:
+            self.tasks[first].waits = self._needs_barrier(shares)
+
+    def _in_blocks(self, share: list[Operation]) -> Iterator[Operation]:
+        """Applies a formula to each block of a product while that block is still in the cache."""
+        product = share[0]
+        if not (isinstance(product, Product) and isinstance(share[-1], Map)):
+            yield from share
+            return
+        private = buffer_key(product.out) in self._private
+        row_bytes = prod(product.shape[1:]) * self._dtype.itemsize
+        # Each block sweeps all of `b`, so it must be tall enough to repay that.
+        tallest = max(_BLOCK_BYTES // row_bytes, (48 if private else 256) * (product.out.ndim == 2))
+        blocks = -(-product.shape[0] // max(tallest, 1))
+        edges = even_edges(product.shape[0], blocks, 16 if tallest >= 32 else 1)
+        if blocks == 1:
+            yield from share
+            return
+        scratch = allocate((int(np.diff(edges).max()), *product.shape[1:]), self._dtype)
+        for top, bottom in pairwise(edges):
+            block = _cut(share, "rows", slice(top, bottom))
+            yield from _redirect(block, scratch[: bottom - top]) if private else block
+
+    def _needs_barrier(self, shares: list[list[Operation]]) -> bool:
+        """Whether these shares touch what another lane has touched since the last barrier."""
+        accesses = [
+            (buffer_key(operand), (memory_of(operand), lane, writes))
+            for lane, share in enumerate(shares)
+            for operation in share
+            for operands, writes in ((operation.reads, False), (operation.writes, True))
+            for operand in operands
+        ]
+        clash = any(
+            lane != other_lane
+            and (writes or other_writes)
+            and np.may_share_memory(memory, other, max_work=1000)  # type: ignore[arg-type]
+            for key, (memory, lane, writes) in accesses
+            for other, other_lane, other_writes in self._since_barrier[key]
+        )
+        if clash:
+            self._since_barrier.clear()
+        for key, access in accesses:
+            self._since_barrier[key].append(access)
+        return clash
+
+
+def _fuse(items: list[Item]) -> list[list[Item]]:
+    """Pairs each product with the formula that follows it and takes its result."""
+    groups: list[list[Item]] = []
+    for previous, item in zip([None, *items], items, strict=False):
+        if isinstance(previous, Product) and isinstance(item, Map) and _follows(previous, item):
+            groups[-1].append(item)
+        else:
+            groups.append([item])
+    return groups
+
+
+def _follows(product: Product, formula: Map) -> bool:
+    result, factors = buffer_key(product.out), {buffer_key(x) for x in product.reads}
+    views = [x for x in (*formula.reads, *formula.writes) if buffer_key(x) == result]
+    return (
+        formula.shape == product.shape
+        and bool(views)
+        and all(view is product.out for view in views)
+        and not any(buffer_key(x) in factors for x in formula.writes)
+    )
+
+
+def _cut(group: list[Any], axis: str, part: slice) -> list[Operation]:
+    return [getattr(operation, axis)(part) for operation in group]
+
+
+def _redirect(pair: list[Any], scratch: Array) -> list[Operation]:
+    """Passes a product's result to its formula through `scratch`, which stays in the cache."""
+    product, formula = pair
+    result = buffer_key(product.out)
+    inputs = tuple(scratch if buffer_key(x) == result else x for x in formula.inputs)
+    return [replace(product, out=scratch), replace(formula, inputs=inputs)]
+
+
+def _work(operation: Operation) -> int:
+    """A rough cost, in multiply-adds."""
+    if isinstance(operation, GatherSparse):
+        return _WORK_PER_ELEMENT * len(operation.out.values)
+    if not isinstance(operation, Product):
+        return _WORK_PER_ELEMENT * prod(operation.shape)
+    a, columns = operation.a, max(operation.shape[-1], 16)
+    return columns * (len(a.values) if isinstance(a, Sparse) else a.size)

@@ -1,0 +1,111 @@
+"""The processor's native vector of one floating-point type, for staged functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.compiled.staging import (
+    INT,
+    Int,
+    Value,
+    as_value,
+    builder,
+    call,
+    constant,
+    pointer,
+    read,
+    select,
+    type_suffix,
+    write,
+)
+
+_WORD = ir.IntType(32)
+
+
+class Simd:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+        self.itemsize = dtype.itemsize
+        self.lanes = VECTOR_BYTES // dtype.itemsize
+        self.element = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
+        self.vector = self.of(self.element)
+        self.integers = self.of(ir.IntType(8 * dtype.itemsize))
+
+    def of(self, element: ir.Type) -> ir.VectorType:
+        return ir.VectorType(element, self.lanes)
+
+    def constant(self, number: Any) -> Value:
+        return constant(number, self.vector)
+
+    def spread(self, scalar: Value) -> Value:
+        """A vector with `scalar` in every lane."""
+        single = builder().insert_element(self.of(scalar.type)(None), scalar.llvm, _WORD(0))
+        return self.shuffle(Value(single), Value(single), [0] * self.lanes)
+
+    def shuffle(self, a: Value, b: Value, lanes: list[int]) -> Value:
+        order = constant(lanes, self.of(_WORD))
+        return Value(builder().shuffle_vector(a.llvm, b.llvm, order.llvm))
+
+    def first(self, count: Int) -> Value:
+        """A mask of the first `count` lanes."""
+        limit = self.spread(as_value(count).convert("trunc", self.integers.element))
+        return constant(list(range(self.lanes)), self.integers) < limit
+
+    def bits(self, mask: Value) -> Value:
+        """A mask as an integer, with lane 0 in the lowest bit."""
+        return mask.convert("bitcast", ir.IntType(self.lanes)).convert("zext", INT)
+
+    def broadcast(self, address: Int) -> Value:
+        return self.spread(read(address, self.element))
+
+    def load(self, address: Int, mask: Value | None = None) -> Value:
+        if mask is None:
+            return read(address, self.vector)
+        name = f"llvm.masked.load.{type_suffix(self.vector)}.p0"
+        source = pointer(address, self.vector)
+        return call(name, source, constant(1, _WORD), mask, self.constant(0), returns=self.vector)
+
+    def store(self, address: Int, value: Value, mask: Value | None = None) -> None:
+        if mask is None:
+            write(address, value)
+        else:
+            name = f"llvm.masked.store.{type_suffix(self.vector)}.p0"
+            target = pointer(address, self.vector)
+            call(name, value, target, constant(1, _WORD), mask, returns=ir.VoidType())
+
+    def store_first_lane(self, address: Int, value: Value) -> None:
+        write(address, Value(builder().extract_element(value.llvm, _WORD(0))))
+
+    def gather(self, base: Int, indices: Value, mask: Value) -> Value:
+        """The elements at `base[indices]` in the lanes of the mask, and zero in the others."""
+        start, offsets = pointer(base, self.element), indices.convert("sext", self.of(INT))
+        sources = self.of(self.element.as_pointer())
+        addresses = builder().gep(start.llvm, [offsets.llvm], source_etype=self.element)
+        addresses.type = sources  # llvmlite does not know that vector indices give a vector
+        name = f"llvm.masked.gather.{type_suffix(self.vector)}.v{self.lanes}p0"
+        arguments = Value(addresses), constant(1, _WORD), mask, self.constant(0)
+        return call(name, *arguments, returns=self.vector)
+
+    def reduce(self, combine: Callable[[Value, Value], Value], x: Value) -> Value:
+        """Combines all lanes, and leaves the result in each."""
+        for level in range(self.lanes.bit_length() - 1):
+            partners = [lane ^ (1 << level) for lane in range(self.lanes)]
+            x = combine(x, self.shuffle(x, x, partners))
+        return x
+
+    def transpose(self, rows: list[Value]) -> list[Value]:
+        """Transposes a square of vectors, by interleaving its halves over and over."""
+        half = self.lanes // 2
+        low = [lane // 2 + lane % 2 * self.lanes for lane in range(self.lanes)]
+        high = [lane + half for lane in low]
+        for _ in range(half.bit_length()):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [self.shuffle(a, b, lanes) for a, b in pairs for lanes in (low, high)]
+        return rows
+
+    def as_real(self, x: Value) -> Value:
+        """Truth values as 1 and 0, as NumPy's arithmetic takes them."""
+        return x if x.is_real else select(x, self.constant(1), 0)

@@ -1,0 +1,39 @@
+"""How many threads this process may usefully run, and where."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from threading import Thread
+
+
+def available_cores() -> int:
+    """The cores within this process's affinity and CPU quota, and within `OMP_NUM_THREADS`.
+
+    joblib and Dask set that variable in their workers, to share the cores between them.
+    """
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_usable_cores(), int(limit)) if limit.isdigit() and int(limit) else _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def keep_off_this_core(threads: Iterable[Thread]) -> None:
+    """Linux may leave a new thread beside its parent for many milliseconds, with cores idle."""
+    if sys.platform == "linux":
+        others = os.sched_getaffinity(0) - {_libc().sched_getcpu()}
+        for thread in threads:
+            with suppress(OSError):  # there is no other core, or the thread has already ended
+                os.sched_setaffinity(thread.native_id or 0, others)
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.PyDLL(None)

@@ -1,0 +1,208 @@
+"""The operations that a plan is made of. They say what is computed, and executors say how.
+
+Each can be cut along the first axis of its output, which is how work is blocked and shared.
+"""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from fleetnet.engine.arrays import Array, Operand, Shape, Sparse, Stream
+from fleetnet.engine.formulas import Formula, Trace, Values
+
+Operands: TypeAlias = tuple[Operand | Sparse, ...]
+
+
+@dataclass(eq=False)
+class Product:
+    """`out = a · b`, plus a `bias` row, or plus the old `out` if it is to `accumulate`.
+
+    `b` is a matrix. The first axes of `a` match those of `out` and the rest together run along
+    the rows of `b`, so `a` may be a view of overlapping windows.
+    """
+
+    out: Array
+    a: Array | Sparse
+    b: Array
+    bias: Array | None = None
+    accumulate: bool = False
+
+    def __post_init__(self) -> None:
+        lead = self.out.ndim - 1
+        if (
+            self.a.shape[:lead] != self.out.shape[:lead]
+            or self.b.shape != (prod(self.a.shape[lead:]), self.out.shape[-1])
+            or (self.bias is not None and self.bias.shape != self.out.shape[-1:])
+        ):
+            raise ValueError(f"Cannot multiply {self.a.shape} by {self.b.shape} into {self.shape}.")
+
+    @property
+    def shape(self) -> Shape:
+        return self.out.shape
+
+    @property
+    def reads(self) -> Operands:
+        start = self.out if self.accumulate else self.bias
+        return (self.a, self.b) if start is None else (self.a, self.b, start)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.out,)
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, out=self.out[part], a=self.a[part])
+
+    def columns(self, part: slice) -> Self:
+        bias = None if self.bias is None else self.bias[part]
+        return replace(self, out=self.out[..., part], b=self.b[:, part], bias=bias)
+
+
+@dataclass(eq=False)
+class Map:
+    """`outputs = formula(*inputs)`, over operands that broadcast to `shape`."""
+
+    formula: Formula
+    trace: Trace
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    shape: Shape
+
+    @property
+    def reads(self) -> Operands:
+        return tuple(self.inputs[index] for index in self.trace.inputs)
+
+    @property
+    def writes(self) -> Operands:
+        return self.outputs
+
+    def rows(self, part: slice) -> Self:
+        return self._cut(-len(self.shape), part)
+
+    def columns(self, part: slice) -> Self:
+        return self._cut(-1, part)
+
+    def _cut(self, axis: int, part: slice) -> Self:
+        index: Any = (..., part, *[slice(None)] * (-axis - 1))
+
+        def cut(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+            return tuple(x[index] if x.ndim >= -axis and x.shape[axis] > 1 else x for x in operands)
+
+        shape = list(self.shape)
+        shape[axis] = len(range(shape[axis])[part])
+        return replace(self, inputs=cut(self.inputs), outputs=cut(self.outputs), shape=tuple(shape))
+
+
+@dataclass(eq=False)
+class Gather:
+    """`out = source[indices]`, or `(source[indices] - centre) * scale` worked out in float64."""
+
+    out: Array
+    source: Array
+    indices: Stream
+    centre: Array | None = None
+    scale: Array | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.out.shape
+
+    @property
+    def reads(self) -> Operands:
+        return (self.source,)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.out,)
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, out=self.out[part], indices=self.indices[part])
+
+    def columns(self, part: slice) -> Self:
+        centre, scale = (None if x is None else x[part] for x in (self.centre, self.scale))
+        return type(self)(self.out[:, part], self.source[:, part], self.indices, centre, scale)
+
+
+@dataclass(eq=False)
+class GatherSparse:
+    """`out = source[indices]`, for a SciPy CSR source. `out.T` is filled too if it is `paired`."""
+
+    out: Sparse
+    source: Any
+    indices: Stream
+    paired: bool
+
+    @property
+    def reads(self) -> Operands:
+        return ()
+
+    @property
+    def writes(self) -> Operands:
+        return (self.out, self.out.T)
+
+
+@dataclass(eq=False)
+class Noise:
+    """Fills a matrix with `uniform(seed + salt, i)`, where i counts its elements from `first`."""
+
+    out: Array
+    seed: Stream
+    salt: int
+    first: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        return self.out.shape
+
+    @property
+    def reads(self) -> Operands:
+        return ()
+
+    @property
+    def writes(self) -> Operands:
+        return (self.out,)
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, out=self.out[part], first=self.first + part.start * self.shape[1])
+
+
+def uniform(seed: Values, counter: Values) -> Values:
+    """A number in [0, 1) hashed from a 64-bit seed and a counter, so that no state is shared."""
+    word = np.uint32
+    bits = word(word(counter) * word(0x9E3779B1) + word(seed & 0xFFFFFFFF))
+    bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B) + word(seed >> 32 & 0xFFFFFFFF))
+    bits = word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35))
+    bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
+    return np.float32(np.int32(bits >> word(8))) * np.float32(2.0**-24)
+
+
+@dataclass(eq=False)
+class Resample:
+    """`out[n, i, j] = images[n, down[n, i, j], across[n, i, j]]`, bilinear, and zero outside.
+
+    `out` and `images` are shaped (images, height, width, channels).
+    """
+
+    out: Array
+    images: Array
+    down: Array
+    across: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.out.shape
+
+    @property
+    def reads(self) -> Operands:
+        return (self.images, self.down, self.across)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.out,)
+
+    def rows(self, part: slice) -> Self:
+        return type(self)(self.out[part], self.images[part], self.down[part], self.across[part])
+
+
+Operation: TypeAlias = Product | Map | Gather | GatherSparse | Noise | Resample

@@ -1,0 +1,156 @@
+"""A plan: the operations of one step, listed in order. Nothing is computed until it is run."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fleetnet.engine import formulas
+from fleetnet.engine.arrays import (
+    Array,
+    Operand,
+    Shape,
+    Sparse,
+    Stream,
+    allocate,
+    allocate_copy,
+    buffer_of,
+    memory_of,
+)
+from fleetnet.engine.operations import (
+    Gather,
+    GatherSparse,
+    Map,
+    Noise,
+    Operation,
+    Product,
+    Resample,
+)
+
+_SALT_STEP = 0x1E3779B97F4A7C15
+
+
+class Plan:
+    """Records operations. Each method returns the array that will hold its result.
+
+    Arrays that the plan makes are temporary: an executor may skip or reuse them unless they are
+    passed to `keep`. `seeds` gives each step a 64-bit integer, and is needed only by `uniform`.
+    """
+
+    def __init__(self, dtype: DTypeLike, seeds: Stream | None = None) -> None:
+        self.dtype = np.dtype(dtype)
+        self.operations: list[Operation] = []
+        self._seeds = seeds
+        self._draws = 0
+        self._temporaries: dict[int, Array] = {}
+
+    @property
+    def is_random(self) -> bool:
+        return self._draws > 0
+
+    def array(self, shape: Shape, dtype: DTypeLike | None = None) -> Array:
+        """A temporary array, which holds zeros wherever no operation writes."""
+        array = allocate(shape, self.dtype if dtype is None else dtype)
+        self._temporaries[id(buffer_of(array))] = array
+        return array
+
+    def constant(self, values: Any) -> Array:
+        return allocate_copy(np.asarray(values), self.dtype)
+
+    def keep(self, *arrays: Array) -> None:
+        """Promises that these arrays hold their results after a run."""
+        for array in arrays:
+            self._temporaries.pop(id(buffer_of(array)), None)
+
+    def is_temporary(self, operand: Operand | Sparse) -> bool:
+        return id(buffer_of(memory_of(operand))) in self._temporaries
+
+    def product(
+        self,
+        a: Array | Sparse,
+        b: Array,
+        *,
+        bias: Array | None = None,
+        out: Array | None = None,
+        accumulate: bool = False,
+    ) -> Array:
+        """The matrix product `a · b`. See `Product` for an `a` of more than two axes."""
+        out = self.array((*a.shape[:-1], b.shape[1])) if out is None else out
+        self.operations.append(Product(out, a, b, bias, accumulate))
+        return out
+
+    def sum_rows(self, matrix: Array, *, out: Array | None = None) -> Array:
+        """The sum of a matrix's rows, as a vector."""
+        out = self.array(matrix.shape[1:]) if out is None else out
+        self.product(self.constant(np.ones((1, len(matrix)))), matrix, out=out[None])
+        return out
+
+    def map(
+        self,
+        formula: formulas.Formula,
+        *inputs: Operand | float,
+        out: Operand | Sequence[Operand] | None = None,
+    ) -> Any:
+        """Applies a formula, and returns an array for each of its results.
+
+        Inputs broadcast as in NumPy. An operand with one value for each row is passed as
+        `vector[:, None]`. An output may be one of the inputs, but no other view of it.
+        """
+        operands = tuple(
+            x if isinstance(x, np.ndarray | Stream) else np.array(x, self.dtype) for x in inputs
+        )
+        trace = formulas.trace(formula, len(operands))
+        given = () if out is None else tuple(out) if isinstance(out, Sequence) else (out,)
+        shape = np.broadcast_shapes((1,), *{x.shape for x in operands + given})
+        outputs = given or tuple(self.array(shape) for _ in trace.results)
+        if len(outputs) != len(trace.results):
+            raise ValueError(f"{formula} returns {len(trace.results)} values, not {len(outputs)}.")
+        self.operations.append(Map(formula, trace, operands, outputs, shape))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def reshape(self, array: Any, shape: Shape) -> Any:
+        """A view of `array` in another shape or, where its layout allows none, a planned copy."""
+        if array.shape == shape:
+            return array
+        view = array.reshape(shape)
+        if np.may_share_memory(view, array):
+            return view
+        packed = self.array((array.size,))
+        self.map(formulas.copy, array, out=packed.reshape(array.shape))
+        return packed.reshape(shape)
+
+    def gather(
+        self, source: Any, indices: Stream, centre: Array | None = None, scale: Array | None = None
+    ) -> Any:
+        """The rows of an array or a SciPy CSR matrix that each step's `indices` name."""
+        (count,), width = indices.shape, source.shape[1]
+        if isinstance(source, np.ndarray):
+            out = self.array((count, width))
+            self.operations.append(Gather(out, source, indices, centre, scale))
+            return out
+        capacity = max(1, count * int(np.diff(source.indptr).max()))
+        batch = self._sparse(count, width, capacity, self._sparse(width, count, capacity))
+        self.operations.append(GatherSparse(batch, source, indices, paired=True))
+        return batch
+
+    def _sparse(self, rows: int, width: int, capacity: int, twin: Sparse | None = None) -> Sparse:
+        starts, columns = self.array((rows + 1,), np.int64), self.array((capacity,), np.int64)
+        return Sparse(starts, columns, self.array((capacity,)), width, twin)
+
+    def uniform(self, shape: Shape) -> Array:
+        """Random numbers in [0, 1), drawn afresh at each step."""
+        if self._seeds is None:
+            raise ValueError("This plan has no seeds, so it cannot draw random numbers.")
+        out = self.array(shape)
+        self._draws += 1
+        matrix = out.reshape(shape[0], prod(shape[1:]))
+        self.operations.append(Noise(matrix, self._seeds, self._draws * _SALT_STEP % 2**62))
+        return out
+
+    def resample(self, images: Array, down: Array, across: Array) -> Array:
+        """Reads each image at the given fractional coordinates. See `Resample`."""
+        out = self.array((len(images), prod(images.shape[1:]))).reshape(images.shape)
+        self.operations.append(Resample(out, images, down, across))
+        return out

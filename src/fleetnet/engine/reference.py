@@ -1,0 +1,71 @@
+"""The NumPy executor: slow and plain, and the oracle for every compiled kernel."""
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from fleetnet.engine.arrays import Array, Operand, Sparse, Stream
+from fleetnet.engine.operations import (
+    Gather,
+    GatherSparse,
+    Map,
+    Noise,
+    Operation,
+    Product,
+    Resample,
+    uniform,
+)
+from fleetnet.engine.plan import Plan
+
+
+class NumpyProgram:
+    def __init__(self, plan: Plan) -> None:
+        self._operations = plan.operations
+
+    def run(self, start: int = 0, stop: int = 1) -> None:
+        with np.errstate(all="ignore"):
+            for step in range(start, stop):
+                for operation in self._operations:
+                    _execute(operation, step)
+
+
+def _execute(operation: Operation, step: int) -> None:
+    def now(operand: Operand) -> Array:
+        return operand.array[step, ...] if isinstance(operand, Stream) else operand
+
+    match operation:
+        case Product(out, a, b, bias, accumulate):
+            matrix = _to_scipy(a) if isinstance(a, Sparse) else a.reshape(-1, len(b))
+            start = out if accumulate else 0 if bias is None else bias
+            out[...] = start + (matrix @ b).reshape(out.shape)
+        case Map(formula, _, inputs, outputs):
+            results = formula(*map(now, inputs))
+            results = results if isinstance(results, tuple) else (results,)
+            for output, result in zip(outputs, [np.array(x) for x in results], strict=True):
+                now(output)[...] = result
+        case Gather(out, source, indices, centre, scale):
+            rows = source[now(indices)]
+            out[...] = rows if centre is None else (rows - centre) * scale
+        case GatherSparse(batch, source, indices):
+            rows = source[now(indices)]
+            _fill(batch, rows)
+            _fill(batch.T, rows.T.tocsr())
+        case Noise(out, seed, salt, first):
+            counters = first + np.arange(out.size).reshape(out.shape)
+            out[...] = uniform(int(now(seed)) + salt, counters)
+        case Resample(out, images, down, across):
+            for n, channel in np.ndindex(len(out), out.shape[-1]):
+                out[n, ..., channel] = ndimage.map_coordinates(
+                    images[n, ..., channel], [down[n], across[n]], order=1, mode="grid-constant"
+                )
+
+
+def _to_scipy(matrix: Sparse) -> sparse.csr_array:
+    count = matrix.starts[-1]
+    parts = matrix.values[:count], matrix.columns[:count], matrix.starts
+    return sparse.csr_array(parts, shape=matrix.shape)
+
+
+def _fill(matrix: Sparse, rows: sparse.csr_array) -> None:
+    matrix.starts[:] = rows.indptr
+    matrix.columns[: rows.nnz] = rows.indices
+    matrix.values[: rows.nnz] = rows.data
