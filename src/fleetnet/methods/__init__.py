@@ -1,0 +1,1 @@
+"""What a textbook defines, a module for each topic."""

@@ -1,0 +1,118 @@
+"""Activation functions, y = f(z), and their derivatives."""
+
+import math
+
+import numpy as np
+
+from fleetnet.engine import Values, erf, row_max, row_sum
+from fleetnet.methods.settings import Setting, find
+
+
+class Activation(Setting):
+    """Subclass it with `function` and `slope`, written as NumPy arithmetic."""
+
+    def function(self, z: Values) -> Values:
+        raise NotImplementedError
+
+    def slope(self, z: Values, y: Values) -> Values:
+        """dy/dz. Where it needs only y, the layer does not store z."""
+        raise NotImplementedError
+
+    def backward(self, dy: Values, z: Values, y: Values) -> Values:
+        """The gradient at z, from the gradient at y."""
+        return dy * self.slope(z, y)
+
+
+def as_activation(activation: "str | Activation") -> Activation:
+    return find(activation, Activation)() if isinstance(activation, str) else activation
+
+
+def sigmoid(z: Values) -> Values:
+    return 1 / (1 + np.exp(-z))
+
+
+class Linear(Activation):
+    def function(self, z: Values) -> Values:
+        return z
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return 1
+
+
+class Sigmoid(Activation):
+    def function(self, z: Values) -> Values:
+        return sigmoid(z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return y * (1 - y)
+
+
+class Tanh(Activation):
+    def function(self, z: Values) -> Values:
+        return np.tanh(z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return 1 - y * y
+
+
+class ReLU(Activation):
+    def function(self, z: Values) -> Values:
+        return np.maximum(z, 0)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return y > 0
+
+
+class LeakyReLU(Activation):
+    leak: float = 0.01
+
+    def function(self, z: Values) -> Values:
+        return np.where(z > 0, z, self.leak * z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return np.where(z > 0, 1, self.leak)
+
+
+class ELU(Activation):
+    def function(self, z: Values) -> Values:
+        return np.where(z > 0, z, np.expm1(z))
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return np.where(y > 0, 1, y + 1)
+
+
+class GELU(Activation):
+    def function(self, z: Values) -> Values:
+        return z * _normal_cdf(z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return _normal_cdf(z) + z * np.exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
+
+
+def _normal_cdf(z: Values) -> Values:
+    return 0.5 + 0.5 * erf(z * math.sqrt(0.5))
+
+
+class SiLU(Activation):
+    def function(self, z: Values) -> Values:
+        return z * sigmoid(z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return y + sigmoid(z) * (1 - y)
+
+
+class Exp(Activation):
+    def function(self, z: Values) -> Values:
+        return np.exp(z)
+
+    def slope(self, z: Values, y: Values) -> Values:
+        return y
+
+
+class Softmax(Activation):
+    def function(self, z: Values) -> Values:
+        powers = np.exp(z - row_max(z))
+        return powers / row_sum(powers)
+
+    def backward(self, dy: Values, z: Values, y: Values) -> Values:
+        return y * (dy - row_sum(dy * y))

@@ -1,0 +1,150 @@
+"""Random changes to training rows, drawn afresh each time a row is seen."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fleetnet.engine import Array, Plan, Shape, Values
+from fleetnet.methods.convolution import as_images
+from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
+
+Coordinates: TypeAlias = tuple[Array, Array]
+"""Where each pixel is read from: how far down, and how far across."""
+
+
+class Augmentation(Setting):
+    def apply(self, plan: Plan, x: Array) -> Array:
+        raise NotImplementedError
+
+
+class Warp(Augmentation):
+    """Moves pixels. Warps that follow one another share one resampling, so images blur once."""
+
+    def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
+        """New coordinates, for images whose `shape` is (count, height, width)."""
+        raise NotImplementedError
+
+
+def augment(plan: Plan, x: Array, augmentations: Sequence[Augmentation]) -> Array:
+    for are_warps, group in groupby(augmentations, lambda change: isinstance(change, Warp)):
+        changes: list[Any] = list(group)
+        if are_warps:
+            images = as_images(plan, x, changes[0])
+            down, across = map(plan.constant, np.indices(images.shape[1:3]))
+            # The last warp applied to an image is the first to decide where a pixel comes from.
+            for warp in reversed(changes):
+                down, across = warp.move(plan, (down, across), images.shape[:3])
+            x = plan.resample(images, down, across).reshape(x.shape)
+        else:
+            for change in changes:
+                x = change.apply(plan, x)
+    return x
+
+
+def _per_image(plan: Plan, count: int, draws: int) -> list[Array]:
+    numbers = plan.uniform((count, draws))
+    return [numbers[:, i, None, None] for i in range(draws)]
+
+
+def _within(bound: Values, draw: Values) -> Values:
+    return bound * (2 * draw - 1)
+
+
+class Shift(Warp):
+    """Moves each image by whole pixels, up to `pixels` each way."""
+
+    pixels: Count = 2
+
+    def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
+        def shifted(coordinate: Values, draw: Values, pixels: Values) -> Values:
+            return coordinate + (np.floor(draw * (2 * pixels + 1)) - pixels)
+
+        draws = _per_image(plan, shape[0], 2)
+        down, across = (plan.map(shifted, *pair, self.pixels) for pair in zip(at, draws))  # noqa: B905
+        return down, across
+
+
+class Flip(Warp):
+    """Mirrors half of the images, left to right or else top to bottom."""
+
+    vertical: bool = False
+
+    def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
+        def flipped(mirrored: Values, other: Values, draw: Values, last: Values) -> Values:
+            return np.where(draw < 0.5, last - mirrored, mirrored), other
+
+        (draw,) = _per_image(plan, shape[0], 1)
+        if self.vertical:
+            down, across = plan.map(flipped, *at, draw, shape[1] - 1)
+        else:
+            across, down = plan.map(flipped, *at[::-1], draw, shape[2] - 1)
+        return down, across
+
+
+class Affine(Warp):
+    """Rotates (degrees), scales each axis, shears and shifts (pixels), each up to its bound."""
+
+    rotation: NonNegative = 10.0
+    scale: Fraction = 0.1
+    shear: NonNegative = 0.1
+    shift: NonNegative = 2.0
+
+    def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
+        def moved(down: Values, across: Values, middle: Values, centre: Values, *of: Values) -> Any:
+            angle, tall, wide, shear, fall, slide = map(_within, of[:6], of[6:])
+            y = (down - middle) * (1 + tall)
+            x = (across - centre) * (1 + wide) + shear * y
+            cos, sin = np.cos(angle), np.sin(angle)
+            return cos * y - sin * x + (middle + fall), sin * y + cos * x + (centre + slide)
+
+        angle = math.radians(self.rotation)
+        bounds = angle, self.scale, self.scale, self.shear, self.shift, self.shift
+        pivot = (shape[1] - 1) / 2, (shape[2] - 1) / 2
+        down, across = plan.map(moved, *at, *pivot, *bounds, *_per_image(plan, shape[0], 6))
+        return down, across
+
+
+class Elastic(Warp):
+    """Displaces pixels by fields of U(-1, 1), smoothed over `sigma` pixels, times `alpha`."""
+
+    alpha: NonNegative = 34.0
+    sigma: Positive = 4.0
+
+    def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
+        down, across = (plan.map(np.add, along, self._field(plan, shape)) for along in at)
+        return down, across
+
+    def _field(self, plan: Plan, shape: Shape) -> Array:
+        # With the images side by side, one product smooths them all along each axis.
+        count, height, width = shape
+        draws = plan.uniform((height, count, width)).reshape(-1, width)
+        half, field = (plan.array((height, count, width)) for _ in range(2))
+        blur = self.alpha * self._smoothing(width)
+        doubled, less_one = plan.constant(2 * blur), plan.constant(-blur.sum(axis=0))
+        plan.product(draws, doubled, bias=less_one, out=half.reshape(-1, width))
+        downwards = plan.constant(self._smoothing(height))
+        plan.product(downwards, half.reshape(height, -1), out=field.reshape(height, -1))
+        return field.transpose(1, 0, 2)
+
+    def _smoothing(self, length: int) -> Array:
+        def bell(distance: Array) -> Array:
+            return np.exp(-0.5 * (distance / self.sigma) ** 2)
+
+        places, reach = np.arange(length), math.ceil(min(6 * self.sigma, 1e5))
+        return bell(places[:, None] - places) / float(bell(np.arange(-reach, reach + 1)).sum())
+
+
+class Noise(Augmentation):
+    """Adds Gaussian noise to every input, of images or of any other rows."""
+
+    std: NonNegative = 0.1
+
+    def apply(self, plan: Plan, x: Array) -> Array:
+        def noisy(x: Values, std: Values, radius: Values, angle: Values) -> Values:
+            return x + std * np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * math.pi * angle)
+
+        draws = plan.uniform(x.shape), plan.uniform(x.shape)
+        return plan.map(noisy, x, self.std, *draws)

@@ -1,0 +1,74 @@
+"""Runs one layer by itself, to show what it computes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fleetnet.engine import Array, Executor, Plan, Stream, build, copy
+from fleetnet.errors import InputError
+from fleetnet.methods.activations import as_activation
+from fleetnet.methods.layers import Arrays, Layer
+from fleetnet.methods.losses import Loss, natural_loss
+from fleetnet.methods.settings import find
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    outputs: Array
+    deltas: Array | None = None
+    """The gradient at the pre-activation, for a layer that has one."""
+    input_gradients: Array | None = None
+    gradients: tuple[Array, ...] = ()
+    """One for each parameter, summed over the rows."""
+
+
+def run_layer(
+    layer: Layer,
+    x: Any,
+    weights: Sequence[Any] = (),
+    *,
+    gradient: Any = None,
+    target: Any = None,
+    loss: str | Loss | None = None,
+    seed: int = 0,
+    executor: Executor = "numpy",
+) -> LayerResult:
+    """Runs a layer forward, in float64, on the rows of `x` with `weights` such as `(W, b)`.
+
+    It also runs backward if given the `gradient` at its outputs, or a `target` for its `loss`.
+    """
+    plan = Plan(np.float64, seeds=Stream(np.array([seed])))
+    v = Arrays(x=plan.constant(np.atleast_2d(x)), training=True)
+    input_shape = v.x.shape
+    declared = layer.parameters(input_shape[1:])
+    shapes = [parameter.shape for parameter in declared.values()]
+    if [np.shape(values) for values in weights] != shapes:
+        raise InputError(f"{layer} needs weights of the shapes {shapes}.")
+    for name, values in zip(declared, map(np.asarray, weights), strict=True):
+        matrix = values.reshape(-1, values.shape[-1]) if values.ndim > 2 else values
+        setattr(v, name, plan.constant(matrix))
+
+    def kept(array: Array) -> Array:
+        snapshot: Array = plan.map(copy, array)
+        plan.keep(snapshot)
+        return snapshot
+
+    layer.forward(plan, v)
+    outputs = kept(v.y)
+    if gradient is None and target is None:
+        build(plan, executor).run()
+        return LayerResult(outputs)
+
+    given = plan.constant(np.reshape(gradient if target is None else target, v.y.shape))
+    if isinstance(loss, str):
+        loss = find(loss, Loss)()
+    loss = loss or natural_loss(as_activation(getattr(layer, "activation", "linear")))
+    v.dy = given if target is None else plan.map(loss.gradient, v.y, given)
+    layer.backward(plan, v)
+    deltas, dx = kept(v.delta) if hasattr(v, "delta") else None, kept(v.dx)
+    gradients = [kept(getattr(v, f"d{name}")) for name in declared]
+    build(plan, executor).run()
+    shaped = tuple(g.reshape(shape) for g, shape in zip(gradients, shapes, strict=True))
+    return LayerResult(outputs, deltas, dx.reshape(input_shape), shaped)

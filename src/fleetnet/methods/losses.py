@@ -1,0 +1,120 @@
+"""Losses of an output o against a target t. A row's loss is the sum over its outputs."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fleetnet.engine import Values, row_max, row_sum
+from fleetnet.methods.activations import Activation, Exp, Sigmoid, Softmax, sigmoid
+from fleetnet.methods.settings import Positive, Setting
+
+_TINY = 1e-30
+"""Keeps a logarithm and its slope finite where an output has rounded to zero."""
+
+
+class Loss(Setting):
+    """Subclass it with `value` and `gradient`, written as NumPy arithmetic."""
+
+    partner: ClassVar[type[Activation] | None] = None
+    """The output activation for which `from_logits` is used."""
+
+    def value(self, o: Values, t: Values) -> Values:
+        raise NotImplementedError
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        raise NotImplementedError
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        """The value, and the gradient at the partner's input z, in a form that cannot overflow."""
+        raise NotImplementedError
+
+
+class CrossEntropy(Loss):
+    """The negative log likelihood of one class out of several."""
+
+    partner: ClassVar = Softmax
+
+    def value(self, o: Values, t: Values) -> Values:
+        return -t * np.log(np.maximum(o, _TINY))
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return np.where(o > _TINY, -t / o, 0)
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        shifted = z - row_max(z)
+        total = row_sum(np.exp(shifted))
+        return t * (np.log(total) - shifted), np.exp(shifted) / total - t
+
+
+class BinaryCrossEntropy(Loss):
+    partner: ClassVar = Sigmoid
+
+    def value(self, o: Values, t: Values) -> Values:
+        return CrossEntropy().value(o, t) + CrossEntropy().value(1 - o, 1 - t)
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return CrossEntropy().gradient(o, t) - CrossEntropy().gradient(1 - o, 1 - t)
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        return np.maximum(z, 0) - z * t + np.log1p(np.exp(-abs(z))), sigmoid(z) - t
+
+
+class Poisson(Loss):
+    partner: ClassVar = Exp
+
+    def value(self, o: Values, t: Values) -> Values:
+        return o + CrossEntropy().value(o, t)
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return 1 + CrossEntropy().gradient(o, t)
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        return np.exp(z) - t * z, np.exp(z) - t
+
+
+class Quadratic(Loss):
+    def value(self, o: Values, t: Values) -> Values:
+        return 0.5 * (o - t) ** 2
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return o - t
+
+
+class Absolute(Loss):
+    def value(self, o: Values, t: Values) -> Values:
+        return abs(o - t)
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return np.sign(o - t)
+
+
+class Huber(Loss):
+    """Quadratic within `delta` of the target, and linear beyond."""
+
+    delta: Positive = 1.0
+
+    def value(self, o: Values, t: Values) -> Values:
+        slope = self.gradient(o, t)
+        return slope * (o - t - 0.5 * slope)
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return np.minimum(np.maximum(o - t, -self.delta), self.delta)
+
+
+class Quantile(Loss):
+    """The pinball loss, which is least when the share `level` of targets lies below o."""
+
+    level: Annotated[float, Field(gt=0, lt=1)] = 0.5
+
+    def value(self, o: Values, t: Values) -> Values:
+        return (o - t) * self.gradient(o, t)
+
+    def gradient(self, o: Values, t: Values) -> Values:
+        return np.where(o > t, 1 - self.level, -self.level)
+
+
+def natural_loss(output: Activation) -> Loss:
+    """The loss whose gradient at this output's pre-activation is o - t, or else the quadratic."""
+    losses = (CrossEntropy, BinaryCrossEntropy, Poisson)
+    return next((loss for loss in losses if loss.partner is type(output)), Quadratic)()
