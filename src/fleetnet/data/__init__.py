@@ -1,0 +1,1 @@
+"""Files, named data sets and column encoding."""
