@@ -1,0 +1,92 @@
+"""Keeps a run's state on disk, so that it can end as if it had never been interrupted."""
+
+import zlib
+from dataclasses import asdict, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.methods import settings
+from fleetnet.training.archive import read_archive, write_archive
+from fleetnet.training.descent import Descent
+from fleetnet.training.history import History
+from fleetnet.training.inputs import chunks, is_sparse
+from fleetnet.training.loop import Run
+
+_TIME_BETWEEN_SAVES = 50
+"""In units of the time that one takes, so that saving costs about 2% of a run."""
+
+
+def fingerprint(*arrays: Any) -> str:
+    """A quick digest of some data, to notice when it has changed."""
+    digests = []
+    for array in arrays:
+        if is_sparse(array):
+            digests.append(fingerprint(array.data, array.indices, array.indptr))
+        elif array is not None and array.size:
+            digest = zlib.crc32(f"{array.dtype} {array.shape}".encode())
+            for part in chunks(len(array), array.size // len(array)):
+                digest = zlib.crc32(np.ascontiguousarray(array[part]).data, digest)
+            digests.append(f"{digest:08x}")
+    return "-".join(digests)
+
+
+class Checkpoint:
+    """Restores a run from `path` if that exists, and joins its callbacks to keep it current.
+
+    `identity` describes the recipe and the data, which must be the same when the run goes on.
+    """
+
+    def __init__(self, path: Path, run: Run, method: Descent, identity: dict[str, Any]) -> None:
+        self._path, self._run, self._method, self._identity = path, run, method, identity
+        self._due = 0.0
+        self._own_reason = ""
+        if path.exists():
+            self._restore()
+        run.callbacks = [self._note_reason, *run.callbacks, self._save_if_due]
+
+    def _note_reason(self, run: Run) -> None:
+        """A run that a callback stops is only paused, unlike one that its recipe stops."""
+        self._own_reason = run.history.stop_reason
+
+    def _save_if_due(self, run: Run) -> None:
+        began = perf_counter()
+        if began < self._due and not run.stopped:
+            return
+        description = {
+            **self._identity,
+            "history": asdict(replace(run.history, stop_reason=self._own_reason)),
+            "optimizer": settings.to_data(self._method.updates.optimizer),
+            "steps": self._method.steps_taken,
+            "loss_limit": run.loss_limit,
+        }
+        best = {f"best.{index}": values for index, values in enumerate(run.best)}
+        write_archive(self._path, "checkpoint", description, self._live_arrays() | best)
+        self._due = began + _TIME_BETWEEN_SAVES * (perf_counter() - began)
+
+    def _restore(self) -> None:
+        saved, arrays = read_archive(self._path, "checkpoint")
+        for part, present in self._identity.items():
+            if saved[part] != present:
+                raise InputError(
+                    f"The checkpoint {self._path} comes from a run with other {part}. "
+                    "Repeat that run's settings, or delete the file to start afresh."
+                )
+        run, method = self._run, self._method
+        for name, array in self._live_arrays().items():
+            array[...] = arrays.pop(name)
+        run.best = [arrays[f"best.{index}"] for index in range(len(arrays))]
+        run.history, run.loss_limit = History(**saved["history"]), saved["loss_limit"]
+        method.updates.optimizer = settings.from_data(saved["optimizer"])
+        method.steps_taken = saved["steps"]
+
+    def _live_arrays(self) -> dict[str, Array]:
+        return {
+            f"{tensor.key}.{slot}": array
+            for tensor, state in self._method.updates.state.items()
+            for slot, array in enumerate([tensor.values, *state])
+        }

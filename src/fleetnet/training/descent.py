@@ -1,0 +1,99 @@
+"""Gradient descent, an epoch at a time: online, in mini-batches or on the full batch."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fleetnet.engine import Array, Plan, build
+from fleetnet.methods.optimizers import Optimizer
+from fleetnet.methods.penalties import Penalties
+from fleetnet.methods.schedules import Clock
+from fleetnet.training.batches import Batches, Machine, Span, spans
+from fleetnet.training.objective import Examples, Ledger, Objective, Score
+from fleetnet.training.passes import Gradient
+from fleetnet.training.updates import Updates
+
+if TYPE_CHECKING:
+    from fleetnet.training.loop import Run
+
+_LARGEST_WHOLE_BATCH = 1024
+"""A larger batch is summed in pieces, which bounds its memory and keeps it in the cache."""
+_NOISE_STREAM = 2
+
+
+class Descent:
+    """`orders(epoch)` gives the rows of `examples`, in the order that an epoch visits them."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        examples: Examples,
+        optimizer: Optimizer,
+        orders: Callable[[int], Array],
+        *,
+        batch_size: int,
+        penalties: Penalties = Penalties(),  # noqa: B008
+        seed: int = 0,
+        machine: Machine = Machine(),  # noqa: B008
+        sums_gradients: bool = False,
+    ) -> None:
+        self.objective, self.examples, self.penalties = objective, examples, penalties
+        self.orders, self.seed = orders, seed
+        network, rows = objective.network, len(examples.rows)
+        self.batch_size = min(batch_size, rows)
+        self.steps_taken = 0
+        self._steps = np.arange(1.0, -(-rows // self.batch_size) + 1)
+        self.updates = Updates(network, optimizer, penalties, len(self._steps), sums_gradients)
+        self.ledger = Ledger(rows, network.dtype)
+        if self.batch_size <= _LARGEST_WHOLE_BATCH:
+            self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, machine).run
+        else:
+            self._pass = self._pass_in_pieces(machine)
+
+    def minimize(self, run: "Run") -> None:
+        while not run.stopped:
+            run.end_epoch(*self.epoch(run.epoch + 1, run.epochs))
+
+    def epoch(self, number: int, epochs: int) -> tuple[Score, float]:
+        """Visits every row once. Returns their running score, and the learning rate."""
+        self.ledger.order[:] = self.orders(number)
+        rate = self.updates.prepare(Clock(number, epochs, self._steps + self.steps_taken))
+        self._pass(self.seed, _NOISE_STREAM, number)
+        self.steps_taken += len(self._steps)
+        return self.ledger.score(self.examples, self.objective.task), rate
+
+    def starting_loss(self) -> float:
+        """The loss of the last epoch's first batch."""
+        return float(self.ledger.losses[: self.batch_size].mean(dtype=np.float64))
+
+    def largest_gradient(self) -> float:
+        sums = self.updates.gradient_sums.values()
+        return max(float(np.abs(total).max()) for total in sums) / len(self._steps)
+
+    def _plan_step(self, plan: Plan, span: Span) -> None:
+        gradients = self.objective.backpropagate(plan, self.examples, self.ledger, span, span.rows)
+        for tensor, gradient in gradients:
+            self.updates.plan(plan, span, tensor, gradient)
+
+    def _pass_in_pieces(self, machine: Machine) -> Callable[..., None]:
+        network, ledger = self.objective.network, self.ledger
+        totals = [tensor.zeros() for tensor in network.tensors]
+        gradients = [
+            (span, Gradient(self.objective, self.examples, span.rows, machine, totals))
+            for span in spans(len(ledger.order), self.batch_size)
+        ]
+        plan = Plan(network.dtype)
+        for tensor, total in zip(network.tensors, totals, strict=True):
+            self.updates.plan(plan, Span(0, len(self._steps), 0, 0), tensor, total)
+        update = build(plan, *machine)
+
+        def run(*entropy: int) -> None:
+            for span, gradient in gradients:
+                for step in range(span.first_step, span.first_step + span.steps):
+                    batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
+                    gradient.compute(ledger.order[batch], *entropy, step)
+                    ledger.scores[:, batch] = gradient.ledger.scores
+                    update.run(step, step + 1)
+
+        return run

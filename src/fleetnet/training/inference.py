@@ -1,0 +1,165 @@
+"""Works out what a recipe leaves unsaid, from the targets: the task, the output and the loss."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from fleetnet.engine import Array, Shape
+from fleetnet.errors import InputError
+from fleetnet.methods.activations import Activation, Exp, Linear, Sigmoid, Softmax, as_activation
+from fleetnet.methods.layers import Dense, Output
+from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Poisson, natural_loss
+from fleetnet.training.inputs import Scaling
+from fleetnet.training.network import layer_shapes
+from fleetnet.training.recipe import Recipe, TaskName
+from fleetnet.training.tasks import (
+    Classification,
+    MultiLabel,
+    Regression,
+    Task,
+    as_labels,
+    distinct,
+)
+
+_MOST_GUESSED_CLASSES = 20
+
+
+def output_activation(recipe: Recipe) -> Activation:
+    return as_activation(getattr(recipe.layers[-1], "activation", "linear"))
+
+
+def task_name(recipe: Recipe, y: Array) -> TaskName:
+    """The recipe's task or, if it names none, the one that its last layer and the targets imply."""
+    if recipe.task is not None:
+        return recipe.task
+    y, last, output = as_labels(y), recipe.layers[-1], output_activation(recipe)
+    if isinstance(output, Softmax) or isinstance(recipe.loss, CrossEntropy):
+        return "classification"
+    if isinstance(last, Output) and recipe.loss is None:
+        return guess_task(y)
+    binary = isinstance(output, Sigmoid) or isinstance(recipe.loss, BinaryCrossEntropy)
+    if y.ndim == 2:
+        return "multilabel" if binary and np.isin(y, (0, 1)).all() else "regression"
+    is_text = y.dtype.kind in "US" or isinstance(y[0], str)
+    several_units = getattr(last, "units", 1) > 1 and not _has_fractions(y)
+    two_labels = binary and not _has_fractions(y) and len(distinct(y)[0]) <= 2
+    return "classification" if is_text or several_units or two_labels else "regression"
+
+
+def guess_task(y: Array) -> TaskName:
+    """The task that targets suggest by themselves."""
+    if y.ndim == 2:
+        if y.dtype.kind not in "biuf" or y.min() < 0 or y.max() > 1:
+            return "regression"
+        if np.allclose(y.sum(axis=1), 1, atol=1e-3):
+            return "classification"
+        return "regression" if _has_fractions(y) else "multilabel"
+    if y.dtype.kind not in "iuf" and not isinstance(y[0], float):
+        return "classification"
+    if _has_fractions(y):
+        return "regression"
+    # Whole numbers are classes if they are few, or if they number the classes of a balanced set.
+    values, counts = np.unique(y, return_counts=True)
+    few = len(values) <= min(_MOST_GUESSED_CLASSES, max(2, len(y) // 2))
+    numbered = values[-1] - values[0] == len(values) - 1 and values[0] in (0, 1)
+    balanced = counts.min() >= 5 and counts.max() <= 4 * counts.min()
+    return "classification" if few or (numbered and balanced) else "regression"
+
+
+def _has_fractions(y: Array) -> bool:
+    is_real = y.dtype.kind == "f" or isinstance(y.flat[0], float)
+    return is_real and bool((y.astype(np.float64) % 1 > 0).any())
+
+
+def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
+    """The recipe with its task, last layer and loss filled in, and that task, not yet scaled."""
+    name, labels = task_name(recipe, y), as_labels(y)
+    columns = labels.shape[1] if labels.ndim == 2 else 1
+    classes = np.arange(columns)
+    if name == "classification" and labels.ndim == 1:
+        classes = _classes(labels)
+    if isinstance(recipe.layers[-1], Output):
+        recipe = replace(recipe, layers=(*recipe.layers[:-1], _output(recipe, name, len(classes))))
+    loss = recipe.loss or natural_loss(output_activation(recipe))
+    recipe = replace(recipe.tabulated(), task=name, loss=loss)
+    outputs = prod(layer_shapes(recipe.layers, input_shape)[-1])
+    if name != "classification" and recipe.class_weight is not None:
+        raise InputError(f"class_weight is for classes, but the task is {name}: remove it.")
+    if name == "regression":
+        if recipe.label_smoothing:
+            raise InputError("label_smoothing is for classes, but this is regression: remove it.")
+        return recipe, Regression(outputs, flat=np.ndim(y) == 1)
+    if name == "multilabel":
+        return recipe, MultiLabel(outputs, flat=np.ndim(y) == 1)
+    return recipe, _classification(recipe, classes, outputs)
+
+
+def settle_like(recipe: Recipe, earlier: Recipe) -> Recipe:
+    """Fills in a recipe from the settled one of the model that it trains on from."""
+    *hidden, last = recipe.layers
+    layers = (*hidden, earlier.layers[-1] if isinstance(last, Output) else last)
+    loss = recipe.loss or earlier.loss
+    return replace(recipe.tabulated(), layers=layers, task=earlier.task, loss=loss)
+
+
+def _classes(labels: Array) -> Array:
+    classes = distinct(labels)[0]
+    if _has_fractions(classes) and len(classes) > _MOST_GUESSED_CLASSES:
+        raise InputError(
+            f"y holds {len(classes)} different real numbers, which do not look like classes. "
+            "For regression, use a linear output."
+        )
+    return classes
+
+
+def _output(recipe: Recipe, name: TaskName, units: int) -> Dense:
+    if name == "regression":
+        return Dense(units, "exp" if isinstance(recipe.loss, Poisson) else "linear")
+    exclusive = name == "classification" and not isinstance(recipe.loss, BinaryCrossEntropy)
+    return Dense(units, "softmax" if exclusive else "sigmoid")
+
+
+def _classification(recipe: Recipe, classes: Array, outputs: int) -> Classification:
+    # Labels that number the outputs need not all occur.
+    if classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < max(outputs, 2):
+        classes = np.arange(max(outputs, 2), dtype=np.result_type(classes, np.int16))
+    if len(classes) < 2:
+        raise InputError(f"Every row has the label {classes[0]}: there must be at least two.")
+    shared = outputs == 1 and not isinstance(output_activation(recipe), Softmax)
+    if len(classes) != (2 if shared else outputs):
+        raise InputError(
+            f"y has {len(classes)} classes, but the last layer has {outputs} units. "
+            f"Use Dense({len(classes)}, 'softmax'), or Output()."
+        )
+    return Classification(outputs, classes)
+
+
+def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
+    """Whether a settled recipe scales its inputs, and whether it scales its targets."""
+    if recipe.standardize and sparse:
+        raise InputError("Standardising would make a sparse X dense: leave standardize unset.")
+    regression = recipe.task == "regression"
+    wanted = regression if recipe.standardize is None else recipe.standardize
+    # Counts and probabilities must keep their range.
+    free = isinstance(output_activation(recipe), Linear) and not isinstance(recipe.loss, Poisson)
+    return wanted and not sparse, wanted and regression and free
+
+
+def scaled(task: Task, y: Array, rows: Array, weights: Array | None) -> Task:
+    assert isinstance(task, Regression)
+    return replace(task, scaling=Scaling.fit(task.encode(y), rows, weights))
+
+
+def require_reachable(recipe: Recipe, targets: Array) -> None:
+    """Refuses regression targets for which the loss has no minimum."""
+    if recipe.task != "regression":
+        return
+    counts = isinstance(recipe.loss, Poisson) or isinstance(output_activation(recipe), Exp)
+    if counts and targets.min() < 0:
+        raise InputError("An exp output or a Poisson loss needs targets that are not negative.")
+    if isinstance(recipe.loss, BinaryCrossEntropy) and (targets.min() < 0 or targets.max() > 1):
+        raise InputError(
+            "A single sigmoid output needs two classes, or targets between 0 and 1. "
+            "Use a softmax output for more classes, or a linear one for regression."
+        )

@@ -1,0 +1,139 @@
+"""A network: layers with their parameters, and the two passes of backpropagation through them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fleetnet.engine import Array, Plan, Shape, allocate, allocate_copy
+from fleetnet.errors import InputError
+from fleetnet.methods.initializers import Initializer
+from fleetnet.methods.layers import Arrays, Layer, Parameter
+
+Weights: TypeAlias = list[tuple[Array, ...]]
+"""A tuple such as `(W, b)` for each layer that has parameters."""
+
+
+@dataclass(eq=False)
+class Tensor:
+    """The values of one parameter, laid out for the engine."""
+
+    layer: int
+    name: str
+    declared: Parameter
+    values: Array
+    mask: Array | None = None
+    """Zero where a weight has been pruned, and one elsewhere."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.layer}.{self.name}"
+
+    @property
+    def trainable(self) -> int:
+        return self.values.size if self.mask is None else int(np.count_nonzero(self.mask))
+
+    def zeros(self) -> Array:
+        return allocate(self.values.shape, self.values.dtype)
+
+    def prune(self, keep: Array) -> None:
+        """Sets weights to zero for good, except where `keep` is true."""
+        self.mask = allocate_copy(keep.reshape(self.values.shape), self.values.dtype)
+        self.values[self.mask == 0] = 0
+
+
+def layer_shapes(layers: Sequence[Layer], input_shape: Shape) -> list[Shape]:
+    """The shape of each layer's input, and last of the output."""
+    shapes = [input_shape]
+    for layer in layers:
+        shapes.append(layer.output_shape(shapes[-1]))
+    return shapes
+
+
+class Network:
+    def __init__(self, layers: Sequence[Layer], input_shape: Shape, dtype: DTypeLike) -> None:
+        self.layers, self.dtype = tuple(layers), np.dtype(dtype)
+        self.shapes = layer_shapes(layers, input_shape)
+        self.tensors = [
+            Tensor(index, name, declared, allocate(_stored_shape(declared.shape), dtype))
+            for index, layer in enumerate(layers)
+            for name, declared in layer.parameters(self.shapes[index]).items()
+        ]
+
+    def forward(
+        self, plan: Plan, x: Any, *, training: bool, layers: Sequence[Layer] | None = None
+    ) -> list[Arrays]:
+        """Plans the forward pass, and returns each layer's arrays. `layers` may stand in."""
+        passes = []
+        for index, layer in enumerate(self.layers if layers is None else layers):
+            v = Arrays(x=x, training=training, **{t.name: t.values for t in self.of_layer(index)})
+            layer.forward(plan, v)
+            x = plan.reshape(v.y, (v.y.shape[0], *self.shapes[index + 1]))
+            passes.append(v)
+        return passes
+
+    def backward(
+        self, plan: Plan, layers: Sequence[Layer], passes: list[Arrays], gradient: Array
+    ) -> Iterator[tuple[Tensor, Array]]:
+        """Plans the backward pass, yielding each parameter's gradient as soon as it is known.
+
+        By then the layer is done with that parameter, so the caller may plan its update.
+        """
+        for index in reversed(range(self.tensors[0].layer, len(layers))):
+            v = passes[index]
+            v.dy = plan.reshape(gradient, v.y.shape)
+            layers[index].backward(plan, v)
+            gradient = v.dx
+            for tensor in self.of_layer(index):
+                yield tensor, getattr(v, f"d{tensor.name}")
+
+    def of_layer(self, index: int) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if tensor.layer == index]
+
+    def initialize(self, random: np.random.Generator, init: Initializer | None = None) -> None:
+        for tensor in self.tensors:
+            declared = tensor.declared
+            rule = init if init is not None and declared.is_weight else declared.init
+            tensor.values[...] = rule.draw(random, tensor.values.shape, declared.fans)
+
+    @property
+    def weights(self) -> Weights:
+        """Copies of the parameters. Assign to it to change them."""
+        groups = map(self.of_layer, range(len(self.layers)))
+        return [tuple(t.values.copy().reshape(t.declared.shape) for t in g) for g in groups if g]
+
+    @weights.setter
+    def weights(self, weights: Sequence[Sequence[Any]]) -> None:
+        given = [np.asarray(values) for group in weights for values in group]
+        needed = [tensor.declared.shape for tensor in self.tensors]
+        if (shapes := [values.shape for values in given]) != needed:
+            raise InputError(f"These layers need weights of the shapes {needed}, not {shapes}.")
+        if not all(np.isfinite(values).all() for values in given):
+            raise InputError("The weights hold NaN or infinity: give finite numbers.")
+        for tensor, values in zip(self.tensors, given, strict=True):
+            tensor.values[...] = values.reshape(tensor.values.shape)
+
+    def copy_from(self, other: "Network") -> None:
+        """Takes over another network's weights, and keeps its pruned ones pruned."""
+        self.weights = other.weights
+        for tensor, source in zip(self.tensors, other.tensors, strict=True):
+            if source.mask is not None:
+                tensor.prune(source.mask)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle would lose the alignment and padding that the kernels rely on.
+        state = self.weights, [tensor.mask for tensor in self.tensors]
+        return Network, (self.layers, self.shapes[0], self.dtype), state
+
+    def __setstate__(self, state: tuple[Weights, list[Array | None]]) -> None:
+        self.weights, masks = state
+        for tensor, mask in zip(self.tensors, masks, strict=True):
+            if mask is not None:
+                tensor.prune(mask)
+
+
+def _stored_shape(shape: Shape) -> Shape:
+    return (prod(shape[:-1]), shape[-1]) if len(shape) > 2 else shape

@@ -1,0 +1,144 @@
+"""The recipe: every setting of a training run, as plain data."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import tomli_w
+from pydantic import BeforeValidator, Field
+
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike, write_atomically
+from fleetnet.methods import convolution, settings  # noqa: F401 (importing registers its layers)
+from fleetnet.methods.augmentation import Augmentation
+from fleetnet.methods.initializers import Initializer
+from fleetnet.methods.layers import Dropout, Layer, Output
+from fleetnet.methods.losses import Loss
+from fleetnet.methods.optimizers import LBFGS, Adam, Optimizer
+from fleetnet.methods.penalties import Penalties
+from fleetnet.methods.schedules import PerEpoch, Schedule
+from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
+from fleetnet.methods.stopping import EarlyStopping, StoppingRule
+
+TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
+
+
+def _by_name(family: type[Setting]) -> BeforeValidator:
+    return BeforeValidator(lambda x: settings.find(x, family)() if isinstance(x, str) else x)
+
+
+def _optimizer_by_name(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return LBFGS() if given.lower() == "lbfgs" else settings.find(given, Optimizer)()
+
+
+def _labels_as_text(given: Any) -> Any:
+    return {str(label): x for label, x in given.items()} if isinstance(given, Mapping) else given
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, Setting) else given)
+
+
+class Recipe(Setting):
+    """How to build and train a network. Nothing is scheduled, penalised or stopped unasked."""
+
+    layers: Annotated[tuple[Layer, ...], _ONE_OR_MORE]
+    loss: Annotated[Loss | None, _by_name(Loss)] = None
+    """By default, the partner of the output's activation."""
+    optimizer: Annotated[Optimizer | LBFGS, BeforeValidator(_optimizer_by_name)] = Adam()
+    init: Annotated[Initializer | None, _by_name(Initializer)] = None
+    """By default, each layer gets the one that suits its activation."""
+    batch_size: Count | Literal["full"] = 100
+    epochs: Count = 30
+    shuffle: bool = True
+    l1: NonNegative = 0.0
+    l2: NonNegative = 0.0
+    max_norm: Positive | None = None
+    stop: Annotated[tuple[StoppingRule, ...], _ONE_OR_MORE] = ()
+    augment: Annotated[tuple[Augmentation, ...], _ONE_OR_MORE] = ()
+    standardize: bool | None = None
+    """Scales inputs and regression targets by the training rows. By default, only in regression."""
+    dtype: Literal["float32", "float64"] = "float32"
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    task: TaskName | None = None
+    """By default, it follows from the last layer and the targets."""
+    label_smoothing: Fraction = 0.0
+    class_weight: Annotated[
+        Literal["balanced"] | dict[str, NonNegative] | None, BeforeValidator(_labels_as_text)
+    ] = None
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """The share of rows held out when early stopping has no other validation rows."""
+    bags: Count = 1
+    """The number of networks to average. Each leaves out one fold, and validates on it."""
+
+    def __post_init__(self) -> None:
+        if not self.layers:
+            raise InputError("A recipe needs layers, such as [Dense(100, 'relu'), Output()].")
+        if any(isinstance(layer, Output) for layer in self.layers[:-1]):
+            raise InputError("Output() must be the last layer.")
+        if sum(isinstance(rule, EarlyStopping) for rule in self.stop) > 1:
+            raise InputError("Use one EarlyStopping rule: only one epoch can be the best.")
+        drops = any(isinstance(layer, Dropout) and layer.rate for layer in self.layers)
+        if isinstance(self.optimizer, LBFGS) and (drops or self.augment or self.max_norm):
+            raise InputError(
+                "LBFGS needs a fixed, unconstrained loss: "
+                "remove dropout, augmentation and max_norm, or use another optimizer."
+            )
+
+    @property
+    def penalties(self) -> Penalties:
+        return Penalties(self.l1, self.l2, self.max_norm)
+
+    @property
+    def early_stopping(self) -> EarlyStopping | None:
+        return next((rule for rule in self.stop if isinstance(rule, EarlyStopping)), None)
+
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with changes such as `{"optimizer.learning_rate": 0.1, "layers.0.units": 50}`."""
+        recipe = self
+        for path, value in changes.items():
+            recipe = settings.replace_at(recipe, path, value)
+        return recipe
+
+    def tabulated(self) -> Self:
+        """A copy in which plain functions of the epoch are lists of their values."""
+        tables: dict[str, Any] = {
+            name: PerEpoch(tuple(value(t) for t in range(1, self.epochs + 1)))
+            for name, value in settings.field_values(self.optimizer).items()
+            if callable(value) and not isinstance(value, Schedule)
+        }
+        return replace(self, optimizer=replace(self.optimizer, **tables)) if tables else self
+
+    def to_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = settings.to_data(self.tabulated())
+        del data["kind"]
+        return data
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{name: settings.from_data(value) for name, value in data.items()})
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_data())
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        try:
+            return cls.from_data(tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"The recipe is not valid TOML: {error}.") from None
+
+    def save(self, path: PathLike) -> None:
+        write_atomically(path, self.to_toml())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        try:
+            return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text: save the recipe as UTF-8.") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,163 @@
+"""`train`: from a recipe and data to a model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fleetnet.engine import Array, Executor, available_cores
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike
+from fleetnet.methods.optimizers import LBFGS
+from fleetnet.methods.stopping import SmallGradient
+from fleetnet.training.baseline import warn_if_constant
+from fleetnet.training.batches import Machine
+from fleetnet.training.checkpoint import Checkpoint, fingerprint
+from fleetnet.training.descent import Descent
+from fleetnet.training.loop import Callback, Run
+from fleetnet.training.model import Model
+from fleetnet.training.objective import Examples, Objective
+from fleetnet.training.passes import Scorer
+from fleetnet.training.problem import Problem, pose
+from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
+from fleetnet.training.recipe import Recipe
+
+_INIT_STREAM, _ORDER_STREAM = 0, 1
+
+
+def train(
+    recipe: Recipe,
+    X: Any,
+    y: Any,
+    *,
+    valid: Any = None,
+    sample_weight: Any = None,
+    weights: Sequence[Sequence[Any]] | Model | None = None,
+    rows: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    threads: int | None = None,
+    executor: Executor = "compiled",
+    progress: bool = False,
+    callbacks: Sequence[Callback] = (),
+    checkpoint: PathLike | None = None,
+) -> Model:
+    """Trains a model. On one type of processor, a recipe gives the same bits on any threads.
+
+    Args:
+        recipe: The network, and how to train it.
+        X: An array or a SciPy sparse matrix, with a row for each example. It is not changed.
+        y: Labels of any type, rows of probabilities, rows of 0 and 1, or numbers.
+        valid: `(X, y)` to score after each epoch. Early stopping holds out rows if there is none.
+        sample_weight: How much each row counts.
+        weights: A start, in the form of `model.weights`; or a model to train on from, which
+            also keeps its scaling, its labels and what was pruned.
+        rows: The rows to use, if not all. Unlike `X[rows]`, it copies nothing.
+        groups: A label for each row. Rows that share one are held out together.
+        time: A time for each row. The latest rows are the ones held out.
+        threads: The most threads to use; by default, one for each available core.
+        executor: "compiled", or "numpy" for the slow reference.
+        progress: Whether to show each epoch on standard error.
+        callbacks: Functions that get the `Run` after each epoch.
+        checkpoint: A file that keeps the run's state. If it exists, the run goes on from it.
+    """
+    machine = Machine(executor, checked_threads(threads))
+    start = weights if isinstance(weights, Model) else None
+    problem = pose(
+        recipe,
+        X,
+        y,
+        valid=valid,
+        sample_weight=sample_weight,
+        rows=rows,
+        groups=groups,
+        time=time,
+        start=start,
+    )
+    with ExitStack() as stack:
+        if progress:
+            from fleetnet.training.progress import show_progress
+
+            callbacks = [stack.enter_context(show_progress(recipe.epochs, recipe.bags)), *callbacks]
+        networks, histories = [], []
+        for bag in range(recipe.bags):
+            run = _start_run(problem, bag, weights, machine, callbacks)
+            if checkpoint is not None:
+                _keep_checkpoint(run, problem, checkpoint)
+            networks.append(run.network)
+            histories.append(run.finish())
+            if bag == 0:
+                warn_if_constant(run.method.objective, problem.bags[0][0], run.history, machine)
+            del run  # frees the optimiser's state before the next is made
+    return Model(problem.recipe, problem.inputs, problem.task, networks, histories)
+
+
+def checked_threads(threads: int | None) -> int:
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
+    return available_cores() if threads is None else int(threads)
+
+
+def _start_run(
+    problem: Problem, bag: int, weights: Any, machine: Machine, callbacks: Sequence[Callback]
+) -> Run:
+    recipe, objective = problem.recipe, problem.objective()
+    examples, held_out = problem.bags[bag]
+    seed = int(np.random.SeedSequence([recipe.seed, bag]).generate_state(1, np.uint64)[0])
+    if isinstance(weights, Model):
+        objective.network.copy_from(weights.networks[bag % len(weights.networks)])
+    elif weights is not None:
+        objective.network.weights = weights
+    else:
+        objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
+    return Run(
+        _method(recipe, objective, examples, seed, machine),
+        recipe.epochs,
+        validate=None if held_out is None else Scorer(objective, held_out, machine),
+        rules=recipe.stop,
+        callbacks=callbacks,
+        bag=bag,
+    )
+
+
+def _method(
+    recipe: Recipe, objective: Objective, examples: Examples, seed: int, machine: Machine
+) -> Descent | QuasiNewton:
+    if isinstance(recipe.optimizer, LBFGS):
+        function = FullBatch(objective, examples, recipe.penalties, machine)
+        return QuasiNewton(function, recipe.optimizer)
+    batch_size = len(examples.rows) if recipe.batch_size == "full" else recipe.batch_size
+    return Descent(
+        objective,
+        examples,
+        recipe.optimizer,
+        _orders(examples.rows, seed, recipe.shuffle and batch_size < len(examples.rows)),
+        batch_size=batch_size,
+        penalties=recipe.penalties,
+        seed=seed,
+        machine=machine,
+        sums_gradients=any(isinstance(rule, SmallGradient) for rule in recipe.stop),
+    )
+
+
+def _orders(rows: Array, seed: int, shuffle: bool) -> Callable[[int], Array]:
+    """Each epoch's order depends on its number alone, so a resumed run needs no random state."""
+    if not shuffle:
+        return lambda epoch: rows
+    return lambda epoch: np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(rows)
+
+
+def _keep_checkpoint(run: Run, problem: Problem, path: PathLike) -> None:
+    # SciPy does not hand out L-BFGS's memory, so that run starts again, to the same end.
+    if isinstance(run.method, Descent):
+        examples, held_out = problem.bags[run.bag]
+        identity = {
+            "settings": problem.recipe.to_data(),
+            "data": fingerprint(*examples, *(held_out or ())),
+            "starting weights": fingerprint(*(tensor.values for tensor in run.network.tensors)),
+        }
+        file = Path(path) if run.bag == 0 else Path(f"{path}.{run.bag + 1}")
+        Checkpoint(file, run, run.method, identity)
