@@ -1,0 +1,1 @@
+"""What leaves the library: the HTML report, and ONNX files."""

@@ -1,0 +1,157 @@
+"""Stands in for a `Plan`, and records ONNX nodes. A layer's own `forward` thus exports it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+
+from fleetnet.engine import Array, Formula, Shape, trace
+from fleetnet.methods.activations import ReLU, Sigmoid, Softmax
+
+OPSET = 18
+
+_ARITHMETIC = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "negative": "Neg",
+    "absolute": "Abs",
+    "maximum": "Max",
+    "minimum": "Min",
+} | {name: name.title() for name in ("sign", "floor", "sqrt", "exp", "log", "tanh", "sin", "cos")}
+_COMPARISONS = {
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "equal": "Equal",
+}
+_LOGIC = {"bitwise_and": "And", "bitwise_or": "Or", "invert": "Not"}
+_REDUCTIONS = {"row_sum": "ReduceSum", "row_max": "ReduceMax"}
+# Runtimes fuse these operators with the product before them, which they cannot do for their parts.
+_WHOLE = {trace(f().function, 1): f.__name__.title() for f in (ReLU, Sigmoid, Softmax)}
+
+
+@dataclass(eq=False)
+class Value:
+    """A node's output. Its shape is that for a batch of one row."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+class Graph:
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.dtype = np.dtype(dtype)
+        self.nodes: list[onnx.NodeProto] = []
+        self.initializers: list[onnx.TensorProto] = []
+
+    def node(
+        self,
+        operator: str,
+        *inputs: Value | Array,
+        shape: Shape | None = None,
+        dtype: DTypeLike | None = None,
+        **attributes: Any,
+    ) -> Value:
+        """Unless given, the shape is the inputs' broadcast one, and the type is the first's."""
+        name = f"{operator.lower()}_{len(self.nodes)}"
+        sources = [self._stored(x).name for x in inputs]
+        self.nodes.append(onnx.helper.make_node(operator, sources, [name], name, **attributes))
+        shape = np.broadcast_shapes(*(x.shape for x in inputs)) if shape is None else shape
+        return Value(name, shape, np.dtype(inputs[0].dtype if dtype is None else dtype))
+
+    def cast(self, x: Value | Array, dtype: DTypeLike) -> Any:
+        if isinstance(x, np.ndarray):
+            return x.astype(dtype)
+        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return x if x.dtype == dtype else self.node("Cast", x, dtype=dtype, to=code)
+
+    def in_float32(self, operator: str, *inputs: Value | Array, **details: Any) -> Value:
+        """For the operators that onnxruntime does not have in float64."""
+        narrow = (self.cast(x, np.float32) for x in inputs)
+        return self.cast(self.node(operator, *narrow, **details), self.dtype)
+
+    def constant(self, values: Any) -> Array:
+        return np.asarray(values, self.dtype)
+
+    def reshape(self, x: Value, shape: Shape) -> Value:
+        if x.shape == shape:
+            return x
+        return self.node("Reshape", x, np.array([-1, *shape[1:]], np.int64), shape=shape)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        return self.node("Transpose", x, shape=tuple(x.shape[i] for i in order), perm=order)
+
+    def product(self, a: Value, b: Array, *, bias: Array | None = None) -> Value:
+        operands = (a, b) if bias is None else (a, b, bias)
+        return self.node("Gemm", *operands, shape=(len(a), b.shape[1]))
+
+    def map(self, formula: Formula, *inputs: Value | Array | float, out: Any = None) -> Any:
+        operands = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
+        traced = trace(formula, len(operands))
+        if traced in _WHOLE:
+            results = [self.node(_WHOLE[traced], *operands)]
+        else:
+            values: list[Any] = []
+            for name, *sources in traced.steps:
+                if name == "input":
+                    values.append(operands[sources[0]])
+                elif name == "constant":
+                    values.append(self.constant(float.fromhex(sources[0])))
+                else:
+                    values.append(self._step(name, [values[at] for at in sources]))
+            results = [self._spread(values[at], operands) for at in traced.results]
+        if out is not None:
+            for target, result in zip(
+                out if isinstance(out, Sequence) else [out], results, strict=True
+            ):
+                target.name = result.name
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _step(self, name: str, operands: list[Any]) -> Value:
+        if name in _LOGIC:
+            return self.node(_LOGIC[name], *(self.cast(x, bool) for x in operands))
+        if name == "where":
+            choices = (self.cast(x, self.dtype) for x in operands[1:])
+            return self.node("Where", self.cast(operands[0], bool), *choices, dtype=self.dtype)
+        x, *others = (self.cast(x, self.dtype) for x in operands)
+        if name in _COMPARISONS:
+            return self.node(_COMPARISONS[name], x, *others, dtype=bool)
+        if name in _REDUCTIONS:
+            return self.node(_REDUCTIONS[name], x, np.array([-1]), shape=(*x.shape[:-1], 1))
+        match name:
+            case "not_equal":
+                return self.node("Not", self._step("equal", operands))
+            case "expm1":
+                return self.node("Sub", self.node("Exp", x), self.constant(1))
+            case "log1p":
+                return self.node("Log", self.node("Add", x, self.constant(1)))
+            case "erf":
+                return self.in_float32("Erf", x)
+        return self.node(_ARITHMETIC[name], x, *others)
+
+    def _spread(self, result: Value | Array, operands: list[Any]) -> Value:
+        """A formula's result as a plan gives it: numbers, in the shape of all of its operands."""
+        result = self.cast(result, self.dtype)
+        for operand in operands:
+            shape = np.broadcast_shapes(result.shape, operand.shape)
+            if shape != result.shape:
+                sizes = self.node("Shape", operand, dtype=np.int64)
+                result = self.node("Expand", result, sizes, shape=shape)
+        return Value(self._stored(result).name, result.shape, self.dtype)
+
+    def _stored(self, x: Value | Array) -> Value:
+        if isinstance(x, Value):
+            return x
+        name = f"constant_{len(self.initializers)}"
+        self.initializers.append(onnx.numpy_helper.from_array(x, name))
+        return Value(name, x.shape, x.dtype)
