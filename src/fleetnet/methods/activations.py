@@ -8,7 +8,7 @@ from fleetnet.engine import Values, erf, row_max, row_sum
 from fleetnet.methods.settings import Setting, find
 
 
-class Activation(Setting):
+class Activation(Setting, abstract=True):
     """Subclass it with `function` and `slope`, written as NumPy arithmetic."""
 
     def function(self, z: Values) -> Values:

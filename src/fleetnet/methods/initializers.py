@@ -17,7 +17,7 @@ class Fans(NamedTuple):
     outputs: int
 
 
-class Initializer(Setting):
+class Initializer(Setting, abstract=True):
     def draw(self, random: Generator, shape: Shape, fans: Fans) -> Array:
         raise NotImplementedError
 

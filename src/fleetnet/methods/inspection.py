@@ -61,14 +61,18 @@ def run_layer(
         build(plan, executor).run()
         return LayerResult(outputs)
 
-    given = plan.constant(np.reshape(gradient if target is None else target, v.y.shape))
+    given = gradient if target is None else target
+    if np.size(given) != v.y.size:
+        raise InputError(f"The gradient or the target must have the outputs' shape, {v.y.shape}.")
+    given = plan.constant(np.reshape(given, v.y.shape))
     if isinstance(loss, str):
         loss = find(loss, Loss)()
     loss = loss or natural_loss(as_activation(getattr(layer, "activation", "linear")))
     v.dy = given if target is None else plan.map(loss.gradient, v.y, given)
     layer.backward(plan, v)
-    deltas, dx = kept(v.delta) if hasattr(v, "delta") else None, kept(v.dx)
+    deltas = kept(v.delta) if hasattr(v, "delta") else None
+    dx = kept(v.dx) if hasattr(v, "dx") else None
     gradients = [kept(getattr(v, f"d{name}")) for name in declared]
     build(plan, executor).run()
     shaped = tuple(g.reshape(shape) for g, shape in zip(gradients, shapes, strict=True))
-    return LayerResult(outputs, deltas, dx.reshape(input_shape), shaped)
+    return LayerResult(outputs, deltas, None if dx is None else dx.reshape(input_shape), shaped)

@@ -35,7 +35,7 @@ class Parameter(NamedTuple):
     """Only weights are penalised, constrained, pruned and drawn from the recipe's `init`."""
 
 
-class Layer(Setting):
+class Layer(Setting, abstract=True):
     """Shapes leave out the first axis, which runs over the rows of the batch."""
 
     def output_shape(self, input_shape: Shape) -> Shape:
@@ -57,7 +57,7 @@ class Layer(Setting):
         return run_layer(self, x, weights, **options)
 
 
-class Weighted(Layer):
+class Weighted(Layer, abstract=True):
     """A layer of units that each apply an activation to a weighted sum, z."""
 
     if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from fleetnet.engine import Values, row_max, row_sum
+from fleetnet.engine import Array, Values, row_max, row_sum
 from fleetnet.methods.activations import Activation, Exp, Sigmoid, Softmax, sigmoid
 from fleetnet.methods.settings import Positive, Setting
 
@@ -13,7 +13,7 @@ _TINY = 1e-30
 """Keeps a logarithm and its slope finite where an output has rounded to zero."""
 
 
-class Loss(Setting):
+class Loss(Setting, abstract=True):
     """Subclass it with `value` and `gradient`, written as NumPy arithmetic."""
 
     partner: ClassVar[type[Activation] | None] = None
@@ -28,6 +28,10 @@ class Loss(Setting):
     def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
         """The value, and the gradient at the partner's input z, in a form that cannot overflow."""
         raise NotImplementedError
+
+    def best_constant(self, targets: Array, weights: Array | None) -> Array:
+        """The one row of outputs that does best on all these targets."""
+        return np.average(targets, axis=0, weights=weights)
 
 
 class CrossEntropy(Loss):
@@ -88,6 +92,9 @@ class Absolute(Loss):
     def gradient(self, o: Values, t: Values) -> Values:
         return np.sign(o - t)
 
+    def best_constant(self, targets: Array, weights: Array | None) -> Array:
+        return Quantile(0.5).best_constant(targets, weights)
+
 
 class Huber(Loss):
     """Quadratic within `delta` of the target, and linear beyond."""
@@ -101,6 +108,12 @@ class Huber(Loss):
     def gradient(self, o: Values, t: Values) -> Values:
         return np.minimum(np.maximum(o - t, -self.delta), self.delta)
 
+    def best_constant(self, targets: Array, weights: Array | None) -> Array:
+        o = Absolute().best_constant(targets, weights)
+        for _ in range(10):  # there is no closed form, so descend from the median
+            o = o - np.average(self.gradient(o, targets), axis=0, weights=weights)
+        return o
+
 
 class Quantile(Loss):
     """The pinball loss, which is least when the share `level` of targets lies below o."""
@@ -112,6 +125,9 @@ class Quantile(Loss):
 
     def gradient(self, o: Values, t: Values) -> Values:
         return np.where(o > t, 1 - self.level, -self.level)
+
+    def best_constant(self, targets: Array, weights: Array | None) -> Array:
+        return np.quantile(targets, self.level, axis=0, weights=weights, method="inverted_cdf")
 
 
 def natural_loss(output: Activation) -> Loss:

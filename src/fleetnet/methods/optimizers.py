@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from fleetnet.engine import Values
-from fleetnet.methods.schedules import Clock, Scheduled, value_during
+from fleetnet.errors import InputError
+from fleetnet.methods.schedules import Clock, Scheduled, tabulate, value_during
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting, field_values
 
 if TYPE_CHECKING:  # inside `update`, a schedule has given way to its present value
@@ -17,7 +19,7 @@ else:
     Rate, Momentum = NonNegative | Scheduled, Fraction | Scheduled
 
 
-class Optimizer(Setting):
+class Optimizer(Setting, abstract=True):
     """Subclass it with `update`, written as NumPy arithmetic, and name any `state` it keeps."""
 
     learning_rate: Rate = 0.01
@@ -46,11 +48,25 @@ class Optimizer(Setting):
             if isinstance(value, float) or callable(value)
         }
 
+    def tabulated(self, epochs: int) -> Self:
+        """A copy that can be saved: plain functions of the epoch become lists of their values."""
+        return replace(
+            self, **{name: tabulate(x, epochs) for name, x in field_values(self).items()}
+        )
+
     def holding(self, coefficients: Mapping[str, Values]) -> Self:
         """A copy whose attributes are these coefficients, to call `update` on."""
         bound = copy.copy(self)
         vars(bound).update(coefficients)
         return bound
+
+
+def _under_one(name: str, now: dict[str, Values], clock: Clock) -> dict[str, Values]:
+    """A schedule may serve for any setting, so only here is it known to be a momentum."""
+    largest = now[name].max() if isinstance(now[name], np.ndarray) else now[name]
+    if largest >= 1:
+        raise InputError(f"The {name} reaches {largest:g} in epoch {clock.epoch}: keep it under 1.")
+    return now
 
 
 class SGD(Optimizer):
@@ -63,6 +79,9 @@ class SGD(Optimizer):
     @property
     def state(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self.momentum == 0 else ("velocity",)
+
+    def coefficients(self, clock: Clock) -> dict[str, Values]:
+        return _under_one("momentum", super().coefficients(clock), clock)
 
     def update(self, w: Values, g: Values, velocity: Values = None) -> Values:
         descent = -self.learning_rate * (1 - self.momentum if self.damped else 1) * g
@@ -83,7 +102,7 @@ class Adam(Optimizer):
     root_correction: ClassVar[Values]
 
     def coefficients(self, clock: Clock) -> dict[str, Values]:
-        now = super().coefficients(clock)
+        now = _under_one("beta1", super().coefficients(clock), clock)
         now["mean_correction"] = 1 / (1 - now["beta1"] ** clock.steps)
         now["root_correction"] = (1 - now["beta2"] ** clock.steps) ** -0.5
         return now
@@ -142,6 +161,7 @@ class RMSprop(Optimizer):
 class LBFGS(Setting):
     """SciPy's L-BFGS on the gradient over all rows. An epoch is one of its iterations."""
 
+    _: KW_ONLY  # it has no rate, so a first argument would be a mistake
     memory: Count = 10
     tolerance: NonNegative = 1e-7
     """It has converged when no component of the gradient is larger."""

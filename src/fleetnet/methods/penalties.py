@@ -30,6 +30,7 @@ class Penalties(NamedTuple):
     def constrain(self, plan: Plan, weights: Array) -> None:
         """Scales each unit's incoming weights back to the length `max_norm`, if they exceed it."""
         if self.max_norm is not None:
+            weights = np.atleast_2d(weights)
             squared_lengths = plan.sum_rows(plan.map(lambda w: w * w, weights))
             factors = plan.map(_shrinkage, squared_lengths, self.max_norm)
             plan.map(np.multiply, weights, factors, out=weights)

@@ -1,7 +1,7 @@
 """Schedules for a learning rate or a momentum, as functions of the epoch t, counted from 1."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Clock(NamedTuple):
     """The number of each of its updates, counted from 1 over the whole run."""
 
 
-class Schedule(Setting):
+class Schedule(Setting, abstract=True):
     def __call__(self, t: int) -> float:
         raise NotImplementedError
 
@@ -114,3 +114,10 @@ class PerEpoch(Schedule):
 
     def __call__(self, t: int) -> float:
         return self.values[min(t, len(self.values)) - 1]
+
+
+def tabulate(setting: Any, epochs: int) -> Any:
+    """A plain function of the epoch as a `PerEpoch`, and anything else as it is."""
+    if isinstance(setting, Schedule) or not callable(setting):
+        return setting
+    return PerEpoch(tuple(setting(t) for t in range(1, epochs + 1)))

@@ -5,6 +5,9 @@ Subclassing `Setting` makes a pydantic dataclass and registers it, in the librar
 
 import ast
 import dataclasses
+import importlib
+import inspect
+import pkgutil
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
@@ -12,28 +15,21 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_trans
 import pydantic
 from pydantic import ConfigDict, Field, ValidationError
 
+from fleetnet import methods
 from fleetnet.errors import InputError
 
-Count: TypeAlias = Annotated[int, Field(ge=1)]
+Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**63)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 NonNegative: TypeAlias = Annotated[float, Field(ge=0)]
 Fraction: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
 
-_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True)
 _registry: dict[str, type["Setting"]] = {}
 S = TypeVar("S", bound="Setting")
 
 
 @dataclass_transform(frozen_default=True)
 class _SettingType(type):
-    def __init__(cls, name: str, *details: Any) -> None:
-        super().__init__(name, *details)
-        taken = _registry.get(_key(name))
-        if taken is not None and taken.__module__.startswith("fleetnet."):
-            raise InputError(f"{name} is the name of one of fleetnet's settings: choose another.")
-        pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)  # type: ignore[arg-type]
-        _registry[_key(name)] = cls  # type: ignore[assignment]
-
     def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
         try:
             return super().__call__(*arguments, **keywords)
@@ -41,12 +37,57 @@ class _SettingType(type):
             raise InputError(_explain(cls, error)) from None
 
 
+class Setting(metaclass=_SettingType):
+    """A class declared with `abstract=True` is only there to be subclassed, and has no name."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if "__init__" in vars(cls):
+            raise InputError(
+                f"{cls.__name__} cannot have an __init__: declare each of its settings "
+                "in the body of the class, such as `scale: float = 1.0`."
+            )
+        # A dataclass would ignore a new default that does not repeat the field's annotation.
+        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        inherited = {field.name: field.type for field in fields if field.name in vars(cls)}
+        cls.__annotations__ = inherited | inspect.get_annotations(cls)
+        pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+        if not abstract:
+            _register(cls)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_untagged(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            raise InputError(
+                f"{dict(given)} does not say what it is. In TOML, add a line such as "
+                'kind = "SGD"; in Python, call the class, as in SGD(0.1).'
+            )
+        return given
+
+
 def _key(name: str) -> str:
     return name.replace("_", "").replace("-", "").lower()
 
 
-class Setting(metaclass=_SettingType):
-    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("fleetnet.")
+
+
+def _register(kind: type[Setting]) -> None:
+    if not _is_ours(kind):
+        _register_library()
+        taken = _registry.get(_key(kind.__name__))
+        if taken is not None and _is_ours(taken):
+            raise InputError(f"fleetnet has its own {taken.__name__}: give yours another name.")
+    _registry[_key(kind.__name__)] = kind
+
+
+def _register_library() -> None:
+    """Modules load on first use, but what a name means must not depend on which have."""
+    for module in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
+        importlib.import_module(module.name)
 
 
 def field_values(setting: Setting) -> dict[str, Any]:
@@ -55,21 +96,23 @@ def field_values(setting: Setting) -> dict[str, Any]:
 
 def find(name: str, family: type[S]) -> type[S]:
     """The class of that name, however it is spelt: `leaky_relu` finds `LeakyReLU`."""
+    if _key(name) not in _registry:
+        _register_library()
     found = _registry.get(_key(name))
     if found is not None and issubclass(found, family):
         return found
     known = [kind.__name__ for kind in _registry.values() if issubclass(kind, family)]
-    known.remove(family.__name__)
-    hint = f"Use one of {', '.join(known)}." if len(known) < 15 else suggestion(name, known)
     raise InputError(
-        f"There is no {family.__name__.lower()} named {name!r}. {hint} "
+        f"There is no {family.__name__.lower()} named {name!r}. {suggestion(name, known)} "
         "If it is your own, define or import its class first."
     )
 
 
 def suggestion(name: str, known: list[str]) -> str:
-    close = get_close_matches(name, known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"The choices are {', '.join(known)}."
+    spellings = {_key(choice): choice for choice in known}
+    if close := get_close_matches(_key(name), spellings, n=1, cutoff=0.7):
+        return f"Did you mean {spellings[close[0]]}?"
+    return f"The choices are {', '.join(known)}." if known else "There are none to choose from."
 
 
 def to_data(value: Any) -> Any:
@@ -112,7 +155,7 @@ def parse(text: str) -> Any:
         return value(ast.parse(text.strip(), mode="eval").body)
     except InputError:
         raise
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         message = f"Cannot read {text!r}: write a number, a word, or a setting such as SGD(0.1)."
         raise InputError(message) from None
 
@@ -121,7 +164,7 @@ def replace_at(owner: Any, path: str, value: Any) -> Any:
     """A copy with one value changed, at a path such as `layers.0.units`."""
     head, _, rest = path.partition(".")
     if isinstance(owner, tuple):
-        if not head.lstrip("-").isdigit() or not -len(owner) <= int(head) < len(owner):
+        if not head.removeprefix("-").isdecimal() or not -len(owner) <= int(head) < len(owner):
             raise InputError(f"{head!r} is not a position in a list of {len(owner)}: count from 0.")
         items = list(owner)
         items[int(head)] = replace_at(items[int(head)], rest, value) if rest else value
@@ -140,18 +183,21 @@ def _no_such_field(kind: Any, name: str) -> str:
 
 
 def _explain(kind: Any, error: ValidationError) -> str:
-    unknown = [p for p in error.errors() if p["type"] == "unexpected_keyword_argument"]
-    if unknown:
-        return _no_such_field(kind, str(unknown[0]["loc"][-1]))
-    problem = error.errors()[0]
-    if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
-        return str(cause)
+    problems = error.errors()
+    for problem in problems:
+        if problem["type"] == "unexpected_keyword_argument":
+            return _no_such_field(kind, str(problem["loc"][-1]))
+        if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+            return str(cause)
     names = [field.name for field in dataclasses.fields(kind)]
-    if problem["type"] == "unexpected_positional_argument":
-        return f"{kind.__name__} takes only these settings: {', '.join(names) or 'none'}."
-    place = problem["loc"][0] if problem["loc"] else ""
+    if any(problem["type"] == "unexpected_positional_argument" for problem in problems):
+        return (
+            f"{kind.__name__} got too many values. Name them: it has {', '.join(names) or 'none'}."
+        )
+    problem = problems[0]
+    place = problem["loc"][0] if problem["loc"] else "settings"
     name = names[place] if isinstance(place, int) else place
     if problem["type"].startswith("missing"):
         return f"{kind.__name__} needs a value for {name}."
-    wanted = problem["msg"].replace("Input should", "should").replace("a dictionary or ", "")
+    wanted = problem["msg"].replace("Input should", "it should").replace("a dictionary or ", "")
     return f"{kind.__name__}'s {name} cannot be {problem['input']!r}: {wanted}."

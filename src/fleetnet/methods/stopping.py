@@ -14,7 +14,7 @@ class Progress(Protocol):
     def largest_change(self) -> float: ...
 
 
-class StoppingRule(Setting):
+class StoppingRule(Setting, abstract=True):
     def reason(self, progress: Progress) -> str | None:
         """Why training should stop now, if it should."""
         raise NotImplementedError

@@ -16,6 +16,14 @@ from fleetnet.files import PathLike, write_atomically
 
 FORMAT = 1
 _KEY = "fleetnet"  # one key, because safetensors writes several in a random order
+_UNREADABLE = (
+    safetensors.SafetensorError,
+    AttributeError,
+    KeyError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 def write_archive(
@@ -23,7 +31,10 @@ def write_archive(
 ) -> None:
     # safetensors would silently write the wrong values for a view with strides.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    header = {"format": FORMAT, "kind": kind, **description}
+    try:  # the checksum is of the header as it will be read back
+        header = json.loads(json.dumps({"format": FORMAT, "kind": kind, **description}))
+    except TypeError as error:
+        raise InputError(f"Only numbers, text and settings can be saved: {error}.") from None
     header["checksum"] = checksum(header, arrays)
     write_atomically(path, safetensors.numpy.save(arrays, {_KEY: json.dumps(header)}))
 
@@ -34,20 +45,26 @@ def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, A
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()[_KEY])
+            # Of a later format, nothing but its number can be relied on.
+            _require_known_format(path, header["format"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        is_newer, stored, found = header["format"] > FORMAT, header.pop("checksum"), header["kind"]
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError):
+        stored, found = header.pop("checksum"), header["kind"]
+    except InputError:
+        raise
+    except _UNREADABLE:
         raise InputError(f"{path} is not a fleetnet {kind}, or it is damaged.") from None
-    if is_newer:
-        raise InputError(
-            f"{path} has format {header['format']}, and this version reads up to {FORMAT}: "
-            "upgrade fleetnet."
-        )
     if stored != checksum(header, arrays):
         raise InputError(f"{path} is damaged: its checksum does not match. Copy or save it again.")
     if found != kind:
         raise InputError(f"{path} holds a {found}, not a {kind}.")
     return header, arrays
+
+
+def _require_known_format(path: PathLike, number: int) -> None:
+    if number > FORMAT:
+        raise InputError(
+            f"{path} has format {number}, and this version reads up to {FORMAT}: upgrade fleetnet."
+        )
 
 
 def checksum(description: Any, arrays: Mapping[str, Array]) -> str:

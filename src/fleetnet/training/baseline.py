@@ -4,32 +4,46 @@ import warnings
 
 import numpy as np
 
+from fleetnet.engine import Array
 from fleetnet.errors import TrainingWarning
 from fleetnet.training.batches import Machine
 from fleetnet.training.history import History
 from fleetnet.training.objective import Examples, Objective
 from fleetnet.training.passes import Scorer
 
+_LEAST_PROGRESS = 1e-3
+"""The share of the way from a constant's loss to a perfect one that counts as having learnt."""
 
-def constant_loss(objective: Objective, examples: Examples) -> float:
-    """The loss of always predicting the mean target."""
+
+def loss_to_beat(objective: Objective, examples: Examples) -> float:
+    """A little under the loss of the best constant prediction."""
+    loss, outputs = objective.loss, objective.task.outputs
     targets = examples.targets[examples.rows].astype(np.float64)
     weights = None if examples.weights is None else examples.weights[examples.rows]
-    outputs = objective.task.outputs
     if targets.shape[1] != outputs:  # class numbers: each class stands for all of its rows
         weights = np.bincount(targets[:, 0].astype(int), weights, minlength=outputs)
         shares = weights / weights.sum()
-        right, wrong = (objective.loss.value(shares, np.full(outputs, t)) for t in (1.0, 0.0))
-        return float((shares * right + (1 - shares) * wrong).sum())
-    mean = np.broadcast_to(np.average(targets, axis=0, weights=weights), targets.shape)
-    return float(np.average(objective.loss.value(mean, targets).sum(axis=1), weights=weights))
+
+        def mean_loss(where_right: Array, where_wrong: Array) -> float:
+            right = loss.value(where_right, np.ones(outputs))
+            wrong = loss.value(where_wrong, np.zeros(outputs))
+            return float((shares * right + (1 - shares) * wrong).sum())
+
+        constant, perfect = mean_loss(shares, shares), mean_loss(np.ones(outputs), 0 * shares)
+    else:
+        best = np.broadcast_to(loss.best_constant(targets, weights), targets.shape)
+        constant, perfect = (
+            float(np.average(loss.value(o, targets).sum(axis=1), weights=weights))
+            for o in (best, targets)
+        )
+    return constant - _LEAST_PROGRESS * (constant - perfect)
 
 
 def warn_if_constant(
     objective: Objective, examples: Examples, history: History, machine: Machine
 ) -> None:
-    baseline = constant_loss(objective, examples)
-    bar = baseline - 1e-3 * abs(baseline)
+    with np.errstate(all="ignore"):  # a user's loss may be undefined for a perfect prediction
+        bar = loss_to_beat(objective, examples)
     # The running mean lags behind the weights, so a poor one is checked before it is believed.
     if history.train_loss[-1] >= bar and Scorer(objective, examples, machine)().loss >= bar:
         warnings.warn(

@@ -57,10 +57,11 @@ class Checkpoint:
         began = perf_counter()
         if began < self._due and not run.stopped:
             return
+        optimizer = self._method.updates.optimizer.tabulated(run.epochs)
         description = {
             **self._identity,
             "history": asdict(replace(run.history, stop_reason=self._own_reason)),
-            "optimizer": settings.to_data(self._method.updates.optimizer),
+            "optimizer": settings.to_data(optimizer),
             "steps": self._method.steps_taken,
             "loss_limit": run.loss_limit,
         }
@@ -71,7 +72,7 @@ class Checkpoint:
     def _restore(self) -> None:
         saved, arrays = read_archive(self._path, "checkpoint")
         for part, present in self._identity.items():
-            if saved[part] != present:
+            if saved.get(part) != present:
                 raise InputError(
                     f"The checkpoint {self._path} comes from a run with other {part}. "
                     "Repeat that run's settings, or delete the file to start afresh."

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from fleetnet.engine import Executor
+from fleetnet.engine import Array, Executor
 from fleetnet.training.batches import Machine
+from fleetnet.training.network import Network
 from fleetnet.training.problem import pose
 from fleetnet.training.quasi_newton import FullBatch
 from fleetnet.training.recipe import Recipe
@@ -20,13 +22,15 @@ _STEPS = (1e-5, 1e-7)
 class GradientCheck:
     """It is true if the gradients agree."""
 
+    agrees: bool
     errors: dict[str, float]
     """The largest relative error in each parameter, by names such as "0.W"."""
     wrong_layer: int | None
+    """The position of the layer at fault; None if the gradients agree, or the loss is at fault."""
     message: str
 
     def __bool__(self) -> bool:
-        return self.wrong_layer is None
+        return self.agrees
 
     def __str__(self) -> str:
         return self.message
@@ -40,46 +44,71 @@ def check_gradients(
     random = np.random.default_rng(recipe.seed)
     objective, examples = problem.objective(), problem.bags[0][0]
     examples = examples._replace(rows=random.permutation(examples.rows)[:_ROWS])
-    objective.network.initialize(random, recipe.init)
+    network = objective.network
+    network.initialize(random, recipe.init)
     function = FullBatch(objective, examples, recipe.penalties, Machine(executor))
+    errors = _errors(function, random)
+    spoilt = [tensor.layer for tensor in network.tensors if not errors[tensor.key] <= tolerance]
+    if not spoilt:
+        return GradientCheck(True, errors, None, "The gradients agree with finite differences.")
+    wrong = _layer_at_fault(network, max(spoilt), random, executor)
+    if wrong is None:
+        message = f"The gradient of the loss, {objective.loss}, is wrong."
+    else:
+        message = f"The backward pass of layer {wrong}, {network.layers[wrong]}, is wrong."
+    return GradientCheck(False, errors, wrong, message)
+
+
+def _errors(function: FullBatch, random: Generator) -> dict[str, float]:
     # Zero biases would put rectifiers exactly on their kinks.
     point = function.point + random.normal(0, 0.01, len(function.point))
     value, slope = function(point)
+    rounding = 10 * np.spacing(abs(value) + 1) / _STEPS[0]
 
     def disagreement(place: int, step: float) -> float:
         nudge = np.zeros_like(point)
         nudge[place] = step
         estimate = (function(point + nudge)[0] - function(point - nudge)[0]) / (2 * step)
-        rounding = 10 * np.spacing(abs(value) + 1) / _STEPS[0]
         return float(np.nan_to_num(abs(estimate - slope[place]) - rounding, nan=np.inf))
 
-    errors, wrong = {}, None
+    errors = {}
     for tensor, part in zip(function.tensors, function.parts, strict=True):
         places = part.start + random.permutation(part.stop - part.start)[:_PROBES]
         worst = max(min(disagreement(place, step) for step in _STEPS) for place in places)
-        errors[tensor.key] = max(worst, 0) / (np.nan_to_num(np.abs(slope[part]).max()) + 1e-12)
-        wrong = wrong if errors[tensor.key] <= tolerance else tensor.layer
-    if wrong is None:
-        return GradientCheck(errors, None, "The gradients agree with finite differences.")
-    return GradientCheck(errors, *_blame(problem.recipe, function, wrong, random, executor))
+        largest = float(np.nan_to_num(np.abs(slope[part]).max()))
+        errors[tensor.key] = max(worst, 0) / (largest + 1e-12)
+    return errors
 
 
-def _blame(
-    recipe: Recipe, function: FullBatch, wrong: int, random: np.random.Generator, executor: Executor
-) -> tuple[int, str]:
-    """A fault spoils the gradients of every layer below it, so try those above, each alone."""
-    network = function.objective.network
-    for index in reversed(range(wrong, len(network.layers))):
-        layer = network.layers[index]
-        weights = [t.values.reshape(t.declared.shape) for t in network.of_layer(index)]
-        x, direction = random.normal(size=(2, 3, *network.shapes[index]))
-        dy = random.normal(size=(3, *network.shapes[index + 1]))
-        dx = layer.run(x, weights, gradient=dy, executor=executor).input_gradients
-        ahead, behind = (layer.run(x + step * direction, weights).outputs for step in (1e-6, -1e-6))
-        estimate = ((ahead - behind).ravel() * dy.ravel()).sum() / 2e-6
-        if not np.isclose(estimate, (dx * direction).sum(), rtol=1e-4, atol=1e-7):
-            return index, f"The backward pass of layer {index}, {layer}, is wrong."
-    suspect = f"layer {wrong}, {network.layers[wrong]}, are wrong"
-    if wrong == network.tensors[-1].layer:
-        suspect += f", or else that of the loss, {recipe.loss}"
-    return wrong, f"The gradients of the parameters of {suspect}."
+def _layer_at_fault(
+    network: Network, highest: int, random: Generator, executor: Executor
+) -> int | None:
+    """A fault spoils every gradient below it, so try each layer alone, from the top down."""
+    for index in reversed(range(highest, len(network.layers))):
+        if not _is_right_alone(network, index, index > highest, random, executor):
+            return index
+    # A wrong loss would have spoilt the last parameters too.
+    return None if highest == network.tensors[-1].layer else highest
+
+
+def _is_right_alone(
+    network: Network, index: int, moves_inputs: bool, random: Generator, executor: Executor
+) -> bool:
+    """Checks a layer along one random direction of its weights and, if asked, of its inputs."""
+    layer = network.layers[index]
+    point = [random.normal(size=(3, *network.shapes[index]))]
+    point += [tensor.values.reshape(tensor.declared.shape) for tensor in network.of_layer(index)]
+    direction = [random.normal(size=part.shape) for part in point]
+    direction[0] *= moves_inputs
+    dy = random.normal(size=(3, *network.shapes[index + 1]))
+
+    def along_dy(step: float) -> float:
+        x, *weights = (part + step * way for part, way in zip(point, direction, strict=True))
+        return float(np.vdot(layer.run(x, weights).outputs, dy))
+
+    result = layer.run(point[0], point[1:], gradient=dy, executor=executor)
+    gradients: list[Array | None] = [result.input_gradients, *result.gradients]
+    pairs = zip(gradients, direction, strict=True)
+    slope = sum(np.vdot(gradient, way) for gradient, way in pairs if gradient is not None)
+    estimates = [(along_dy(step) - along_dy(-step)) / (2 * step) for step in _STEPS]
+    return bool(np.isclose(estimates, slope, rtol=1e-5, atol=1e-7).any())

@@ -7,11 +7,13 @@ import numpy as np
 
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
+from fleetnet.memory import require_memory
 from fleetnet.methods.activations import Activation, Exp, Linear, Sigmoid, Softmax, as_activation
 from fleetnet.methods.layers import Dense, Output
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Poisson, natural_loss
+from fleetnet.methods.optimizers import LBFGS
 from fleetnet.training.inputs import Scaling
-from fleetnet.training.network import layer_shapes
+from fleetnet.training.network import count_parameters, layer_shapes
 from fleetnet.training.recipe import Recipe, TaskName
 from fleetnet.training.tasks import (
     Classification,
@@ -23,6 +25,7 @@ from fleetnet.training.tasks import (
 )
 
 _MOST_GUESSED_CLASSES = 20
+_SMALL_BATCH = 96
 
 
 def output_activation(recipe: Recipe) -> Activation:
@@ -41,7 +44,7 @@ def task_name(recipe: Recipe, y: Array) -> TaskName:
     binary = isinstance(output, Sigmoid) or isinstance(recipe.loss, BinaryCrossEntropy)
     if y.ndim == 2:
         return "multilabel" if binary and np.isin(y, (0, 1)).all() else "regression"
-    is_text = y.dtype.kind in "US" or isinstance(y[0], str)
+    is_text = y.dtype.kind not in "biuf"
     several_units = getattr(last, "units", 1) > 1 and not _has_fractions(y)
     two_labels = binary and not _has_fractions(y) and len(distinct(y)[0]) <= 2
     return "classification" if is_text or several_units or two_labels else "regression"
@@ -49,13 +52,14 @@ def task_name(recipe: Recipe, y: Array) -> TaskName:
 
 def guess_task(y: Array) -> TaskName:
     """The task that targets suggest by themselves."""
+    y = as_labels(y)
     if y.ndim == 2:
         if y.dtype.kind not in "biuf" or y.min() < 0 or y.max() > 1:
             return "regression"
         if np.allclose(y.sum(axis=1), 1, atol=1e-3):
             return "classification"
         return "regression" if _has_fractions(y) else "multilabel"
-    if y.dtype.kind not in "iuf" and not isinstance(y[0], float):
+    if y.dtype.kind not in "iuf":
         return "classification"
     if _has_fractions(y):
         return "regression"
@@ -68,8 +72,7 @@ def guess_task(y: Array) -> TaskName:
 
 
 def _has_fractions(y: Array) -> bool:
-    is_real = y.dtype.kind == "f" or isinstance(y.flat[0], float)
-    return is_real and bool((y.astype(np.float64) % 1 > 0).any())
+    return y.dtype.kind == "f" and bool((y != np.floor(y)).any())
 
 
 def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
@@ -83,6 +86,7 @@ def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
         recipe = replace(recipe, layers=(*recipe.layers[:-1], _output(recipe, name, len(classes))))
     loss = recipe.loss or natural_loss(output_activation(recipe))
     recipe = replace(recipe.tabulated(), task=name, loss=loss)
+    _require_room(recipe, input_shape, len(y))
     outputs = prod(layer_shapes(recipe.layers, input_shape)[-1])
     if name != "classification" and recipe.class_weight is not None:
         raise InputError(f"class_weight is for classes, but the task is {name}: remove it.")
@@ -101,6 +105,25 @@ def settle_like(recipe: Recipe, earlier: Recipe) -> Recipe:
     layers = (*hidden, earlier.layers[-1] if isinstance(last, Output) else last)
     loss = recipe.loss or earlier.loss
     return replace(recipe.tabulated(), layers=layers, task=earlier.task, loss=loss)
+
+
+def _require_room(recipe: Recipe, input_shape: Shape, rows: int) -> None:
+    """Counts the weights, their gradients, the optimiser's state and a batch's activations."""
+    parameters, optimizer = count_parameters(recipe.layers, input_shape), recipe.optimizer
+    itemsize = np.dtype(recipe.dtype).itemsize
+    if isinstance(optimizer, LBFGS):
+        state = 8 * optimizer.memory * (2 * parameters + 11 * optimizer.memory)
+    else:
+        state = len(optimizer.state) * parameters * itemsize
+    # Large batches go through in pieces, so only a small one is sure to be held at once.
+    batch = min(rows, _SMALL_BATCH, rows if recipe.batch_size == "full" else recipe.batch_size)
+    activations = batch * sum(map(prod, layer_shapes(recipe.layers, input_shape)[1:]))
+    copies = recipe.bags + 1 + (recipe.early_stopping is not None)
+    require_memory(
+        (copies * parameters + 2 * activations) * itemsize + state,
+        "Training by this recipe",
+        "use smaller layers, smaller batches or fewer bags",
+    )
 
 
 def _classes(labels: Array) -> Array:
@@ -122,17 +145,19 @@ def _output(recipe: Recipe, name: TaskName, units: int) -> Dense:
 
 def _classification(recipe: Recipe, classes: Array, outputs: int) -> Classification:
     # Labels that number the outputs need not all occur.
-    if classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < max(outputs, 2):
-        classes = np.arange(max(outputs, 2), dtype=np.result_type(classes, np.int16))
+    shared = outputs == 1 and not isinstance(output_activation(recipe), Softmax)
+    room = 2 if shared else outputs
+    if classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < room:
+        classes = np.arange(room, dtype=np.result_type(classes, np.min_scalar_type(room - 1)))
     if len(classes) < 2:
         raise InputError(f"Every row has the label {classes[0]}: there must be at least two.")
-    shared = outputs == 1 and not isinstance(output_activation(recipe), Softmax)
-    if len(classes) != (2 if shared else outputs):
+    if len(classes) != room:
         raise InputError(
             f"y has {len(classes)} classes, but the last layer has {outputs} units. "
             f"Use Dense({len(classes)}, 'softmax'), or Output()."
         )
-    return Classification(outputs, classes)
+    exact = isinstance(output_activation(recipe), Sigmoid if shared else Softmax)
+    return Classification(outputs, classes, normalizes=not exact)
 
 
 def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:

@@ -32,7 +32,10 @@ class Scaling(NamedTuple):
         squares = (
             np.einsum("i,ij->j", shares[at], (matrix[rows[at]] - centre) ** 2) for at in parts
         )
-        spread = np.sqrt(sum(squares))
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread = np.sqrt(sum(squares))
+        if not np.isfinite(spread).all():
+            raise InputError("Values beyond 1e150 cannot be standardised: use larger units.")
         return cls(centre, np.where(spread > 4 * np.spacing(np.abs(centre)), spread, 1.0))
 
 
@@ -85,6 +88,8 @@ def is_sparse(X: Any) -> bool:
 def as_numbers(X: Any, name: str = "X") -> Any:
     """X as an array or a CSR matrix of a type that the engine reads, with at least one row."""
     try:
+        if isinstance(X, np.ndarray) and hasattr(X, "mask") and X.mask.any():
+            raise TypeError("some of it is masked")
         X = X.tocsr() if is_sparse(X) else np.asarray(X)
         if X.dtype.kind in "cmMV":
             raise TypeError(f"it holds {X.dtype}")

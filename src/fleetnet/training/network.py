@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from fleetnet.engine import Array, Plan, Shape, allocate, allocate_copy
 from fleetnet.errors import InputError
+from fleetnet.memory import require_memory
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Arrays, Layer, Parameter
 
@@ -53,10 +54,17 @@ def layer_shapes(layers: Sequence[Layer], input_shape: Shape) -> list[Shape]:
     return shapes
 
 
+def count_parameters(layers: Sequence[Layer], input_shape: Shape) -> int:
+    pairs = zip(layers, layer_shapes(layers, input_shape), strict=False)
+    return sum(prod(p.shape) for layer, shape in pairs for p in layer.parameters(shape).values())
+
+
 class Network:
     def __init__(self, layers: Sequence[Layer], input_shape: Shape, dtype: DTypeLike) -> None:
         self.layers, self.dtype = tuple(layers), np.dtype(dtype)
         self.shapes = layer_shapes(layers, input_shape)
+        count = count_parameters(layers, input_shape)
+        require_memory(count * self.dtype.itemsize, "These layers", "use fewer or smaller ones")
         self.tensors = [
             Tensor(index, name, declared, allocate(_stored_shape(declared.shape), dtype))
             for index, layer in enumerate(layers)
@@ -67,6 +75,8 @@ class Network:
         self, plan: Plan, x: Any, *, training: bool, layers: Sequence[Layer] | None = None
     ) -> list[Arrays]:
         """Plans the forward pass, and returns each layer's arrays. `layers` may stand in."""
+        activations = x.shape[0] * sum(map(prod, self.shapes[1:])) * self.dtype.itemsize
+        require_memory(activations, "The outputs of these layers", "use fewer or smaller ones")
         passes = []
         for index, layer in enumerate(self.layers if layers is None else layers):
             v = Arrays(x=x, training=training, **{t.name: t.values for t in self.of_layer(index)})
@@ -86,9 +96,10 @@ class Network:
             v = passes[index]
             v.dy = plan.reshape(gradient, v.y.shape)
             layers[index].backward(plan, v)
-            gradient = v.dx
             for tensor in self.of_layer(index):
-                yield tensor, getattr(v, f"d{tensor.name}")
+                yield tensor, _gradient(layers[index], v, tensor.name, tensor.values.shape)
+            if index > self.tensors[0].layer:
+                gradient = _gradient(layers[index], v, "x")
 
     def of_layer(self, index: int) -> list[Tensor]:
         return [tensor for tensor in self.tensors if tensor.layer == index]
@@ -107,7 +118,12 @@ class Network:
 
     @weights.setter
     def weights(self, weights: Sequence[Sequence[Any]]) -> None:
-        given = [np.asarray(values) for group in weights for values in group]
+        try:
+            given = [np.asarray(values, self.dtype) for group in weights for values in group]
+        except (TypeError, ValueError):
+            raise InputError(
+                "The weights must be a list of arrays such as [(W, b), ...]."
+            ) from None
         needed = [tensor.declared.shape for tensor in self.tensors]
         if (shapes := [values.shape for values in given]) != needed:
             raise InputError(f"These layers need weights of the shapes {needed}, not {shapes}.")
@@ -115,6 +131,8 @@ class Network:
             raise InputError("The weights hold NaN or infinity: give finite numbers.")
         for tensor, values in zip(self.tensors, given, strict=True):
             tensor.values[...] = values.reshape(tensor.values.shape)
+            if tensor.mask is not None:
+                tensor.values[tensor.mask == 0] = 0
 
     def copy_from(self, other: "Network") -> None:
         """Takes over another network's weights, and keeps its pruned ones pruned."""
@@ -133,6 +151,13 @@ class Network:
         for tensor, mask in zip(self.tensors, masks, strict=True):
             if mask is not None:
                 tensor.prune(mask)
+
+
+def _gradient(layer: Layer, v: Arrays, name: str, shape: Shape | None = None) -> Array:
+    gradient: Array | None = getattr(v, f"d{name}", None)
+    if gradient is None or shape not in (None, gradient.shape):
+        raise InputError(f"The backward pass of {layer} must set v.d{name}, shaped like v.{name}.")
+    return gradient
 
 
 def _stored_shape(shape: Shape) -> Shape:

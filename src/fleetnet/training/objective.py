@@ -10,7 +10,7 @@ import numpy as np
 from fleetnet.engine import Array, Plan, Values, row_sum
 from fleetnet.methods.activations import Activation, Linear, as_activation
 from fleetnet.methods.augmentation import Augmentation, augment
-from fleetnet.methods.layers import Arrays, Layer, Weighted
+from fleetnet.methods.layers import Arrays, Dense, Layer
 from fleetnet.methods.losses import Loss
 from fleetnet.training.batches import Span
 from fleetnet.training.inputs import Inputs
@@ -63,12 +63,10 @@ class Objective:
     def _paired(self) -> Activation | None:
         """The output's activation, if the loss takes it over to work from the logits."""
         last = self.network.layers[-1]
-        # A subclass from elsewhere may do more after its activation.
-        if isinstance(last, Weighted) and type(last).__module__.startswith("fleetnet."):
-            activation = as_activation(last.activation)
-            if type(activation) is self.loss.partner and len(self.network.shapes[-1]) == 1:
-                return activation
-        return None
+        if type(last) is not Dense:  # a subclass may do more after its activation
+            return None
+        activation = as_activation(last.activation)
+        return activation if type(activation) is self.loss.partner else None
 
     @cached_property
     def _layers(self) -> tuple[Layer, ...]:

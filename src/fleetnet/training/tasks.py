@@ -1,6 +1,8 @@
 """What a network is asked to predict: how targets become numbers, and outputs become answers."""
 
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,7 +43,7 @@ class Task:
                 f"The last layer has {self.outputs} units, but {name} has the shape {y.shape}. "
                 "Give it one unit for each column of targets."
             )
-        require_finite(matrix, name)
+        require_finite(matrix, name)  # text and None have only now become numbers
         return matrix
 
 
@@ -51,6 +53,8 @@ class Classification(Task):
 
     name: ClassVar = "classification"
     classes: Array
+    normalizes: bool = False
+    """Whether the outputs are mere scores, such as linear ones, to be made into probabilities."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
         y = as_labels(y, name)
@@ -73,10 +77,17 @@ class Classification(Task):
         return np.array([places[label] for label in present.tolist()], np.int32)[numbers, None]
 
     def probabilities(self, outputs: Array) -> Array:
-        return np.hstack([1 - outputs, outputs]) if self.outputs == 1 else outputs
+        scores = self._scores(outputs)
+        if not self.normalizes:
+            return scores
+        positive = np.maximum(scores, np.finfo(np.float32).tiny)
+        return positive / positive.sum(axis=1, keepdims=True)
 
     def decode(self, outputs: Array) -> Array:
-        return self.classes[self.probabilities(outputs).argmax(axis=1)]
+        return self.classes[self._scores(outputs).argmax(axis=1)]
+
+    def _scores(self, outputs: Array) -> Array:
+        return np.hstack([1 - outputs, outputs]) if self.outputs == 1 else outputs
 
     def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
         if self.outputs == 1:
@@ -157,6 +168,11 @@ def as_targets(y: Any, name: str = "y") -> Array:
         raise InputError(
             f"{name} must hold a target for each row, but has the shape {array.shape}."
         )
+    # Data frames hand over numbers as objects, such as the decimals of a database.
+    if array.dtype == object and all(isinstance(x, Real | Decimal) for x in array.flat):
+        typed = np.array(array.tolist())
+        array = typed.astype(np.float64) if typed.dtype == object else typed
+    require_finite(array, name)
     return array
 
 
