@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from fleetnet.data.sources import read_arrays
+from fleetnet.errors import InputError
+
+
+@pytest.fixture
+def put(tmp_path):
+    def save(name, picture=None, **options):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (picture or Image.new("L", (6, 4), 51)).save(tmp_path / name, **options)
+        return str(tmp_path / name)
+
+    return save
+
+
+def test_classes_come_from_folders_and_strays_are_counted(tmp_path, put):
+    for name in ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp", "cover.png", ".thumbs/d.png"]:
+        put(name)
+    (tmp_path / "dog/Thumbs.db").write_text("?")
+    (tmp_path / "dog/._c.png").write_text("?")
+    (tmp_path / "dog/again").symlink_to(tmp_path)
+    data = read_arrays(str(tmp_path))
+    assert data.train.y.tolist() == ["cat", "cat", "dog"]
+    assert data.files["train"] == ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp"]
+    np.testing.assert_array_equal(data.train.X, np.full((3, 4, 6), 0.2, "f4"), strict=True)
+    assert data.notes[0].startswith("Left out 2 files")
+
+
+def test_train_and_test_folders_are_parts_but_a_train_may_be_a_class(tmp_path, put):
+    for name in ["a/train/x/1.png", "a/train/y/1.png", "a/val/x/1.png", "a/test/1.png"]:
+        put(name)
+    data = read_arrays(str(tmp_path / "a"))
+    assert (data.train.y.tolist(), data.valid.y.tolist(), data.test.y) == (["x", "y"], ["x"], None)
+    put("b/train/old/1.png"), put("b/bus/1.png")
+    assert read_arrays(str(tmp_path / "b")).train.y.tolist() == ["bus", "train"]
+
+
+def test_mixed_sizes_and_modes_become_small_colour_images(tmp_path, put):
+    put("a/1.png", Image.new("RGB", (200, 100), (255, 0, 51)))
+    put("a/2.png", Image.new("L", (30, 30), 102))
+    put("a/3.png", Image.new("RGB", (400, 200), (0, 255, 0)).convert("P"))
+    put("a/4.png", Image.new("RGBA", (200, 100), (0, 0, 0, 0)))
+    put("a/5.png", Image.fromarray(np.full((100, 200), 13107, np.uint16)))
+    X = read_arrays(str(tmp_path)).train.X
+    assert X.shape == (5, 32, 64, 3)
+    expected = [[1, 0, 0.2], [0.4] * 3, [0, 1, 0], [1, 1, 1], [0.2] * 3]
+    np.testing.assert_allclose(X[:, 5, 5], expected, atol=1e-6)
+    assert read_arrays(str(tmp_path), side=10).train.X.shape == (5, 5, 10, 3)
+
+
+def test_a_camera_s_rotation_is_applied(put):
+    upright = np.arange(24, dtype=np.uint8).reshape(4, 6) * 10
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be shown turned clockwise
+    path = put("a.png", Image.fromarray(np.rot90(upright)), exif=exif)
+    np.testing.assert_allclose(read_arrays(path).train.X[0] * 255, upright, atol=1e-4)
+
+
+def test_a_model_s_shape_sets_size_and_colour(put):
+    red, grey = put("red.png", Image.new("RGB", (50, 70), "red")), put("grey.png")
+    np.testing.assert_allclose(read_arrays(red, shape=(3, 2)).train.X, np.full((1, 3, 2), 0.299))
+    assert read_arrays(grey, shape=(3, 2, 3)).train.X.shape == (1, 3, 2, 3)
+    with pytest.raises(InputError, match="pictures cannot fill"):
+        read_arrays(grey, shape=(13,))
+
+
+def test_refusals(tmp_path, put):
+    with pytest.raises(InputError, match="holds no pictures"):
+        read_arrays(str(tmp_path))
+    put("a/whole.png")
+    with pytest.raises(InputError, match="MiB of memory"):
+        read_arrays(str(tmp_path), side=10**7)
+    (tmp_path / "a/cut.png").write_bytes((tmp_path / "a/whole.png").read_bytes()[:45])
+    with pytest.raises(InputError, match=r"cut\.png"):
+        read_arrays(str(tmp_path))
