@@ -1,17 +1,79 @@
 """Divides rows into parts: stratified by class, by whole groups, or in the order of time."""
 
+import threading
 import warnings
 from dataclasses import dataclass
-from typing import TypeAlias
+from datetime import datetime
+from numbers import Real
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset, Part
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.training.tasks import distinct
+from fleetnet.training.inference import guess_task
+from fleetnet.training.inputs import is_sparse
+from fleetnet.training.recipe import TaskName
+from fleetnet.training.tasks import as_labels, distinct
 
 Split: TypeAlias = tuple[Array, Array]
 """The rows that train, and the rows held out."""
+
+_FILTERS = threading.Lock()
+"""The warning filters belong to the whole process, so one thread at a time may change them."""
+
+
+class Parts(NamedTuple):
+    """Row numbers. A part that was not asked for is None."""
+
+    train: Array
+    valid: Array | None
+    test: Array | None
+
+
+def split(X: Any, y: Any, *, valid: float = 0.1, test: float = 0.2, **options: Any) -> Dataset:
+    """Copies the rows into `.train`, `.valid` and `.test`. See `split_rows` for the options."""
+    if np.shape(X)[:1] != np.shape(y)[:1]:
+        raise InputError("X and y must have the same number of rows.")
+    parts = split_rows(y, valid=valid, test=test, **options)
+    train, *held = (None if r is None else Part(take_rows(X, r), take_rows(y, r)) for r in parts)
+    assert train is not None
+    return Dataset(train, valid=held[0], test=held[1])
+
+
+def split_rows(
+    y: Any,
+    *,
+    valid: float = 0.0,
+    test: float = 0.2,
+    groups: Any = None,
+    time: Any = None,
+    task: TaskName | None = None,
+    seed: int = 0,
+) -> Parts:
+    """Sets aside those shares of the rows, keeping the proportions of any classes.
+
+    Rows that share a value in `groups` stay together. With `time`, the latest rows test, and
+    those before them validate. By default the targets decide whether the `task` has classes.
+    """
+    labels = as_labels(y)
+    return Splitter.of(labels, task, groups, time, seed).parts(np.arange(len(labels)), valid, test)
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """A copy of some rows of an array, a list, a sparse matrix or a frame."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.tocsr()[rows] if is_sparse(X) else X[rows]
+
+
+def per_row(values: Any, count: int, name: str) -> Array | None:
+    if values is not None and np.shape(values) != (count,):
+        raise InputError(f"{name} must hold one value for each of the {count} rows.")
+    return None if values is None else np.asarray(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +85,30 @@ class Splitter:
     time: Array | None = None
     seed: int = 0
 
+    @classmethod
+    def of(cls, labels: Array, task: TaskName | None, groups: Any, time: Any, seed: int) -> Self:
+        classes = None
+        if (task or guess_task(labels)) == "classification":
+            classes = labels.argmax(axis=1) if labels.ndim == 2 else _ranks(labels, "y")
+        count = len(labels)
+        return cls(classes, per_row(groups, count, "groups"), per_row(time, count, "time"), seed)
+
+    def parts(self, rows: Array, valid: float, test: float) -> Parts:
+        """`valid` and `test` are shares of all these rows."""
+        for name, share in ("valid", valid), ("test", test):
+            if not isinstance(share, Real) or not 0 <= share < 1:
+                raise InputError(f"{name} must be a share of the rows, such as 0.2, not {share!r}.")
+        if valid + test >= 1:
+            raise InputError("valid and test leave no rows to train on: make them smaller.")
+        rest, test_rows = self.hold_out(rows, test) if test else (rows, None)
+        kept, valid_rows = self.hold_out(rest, valid / (1 - test)) if valid else (rest, None)
+        return Parts(kept, valid_rows, test_rows)
+
     def hold_out(self, rows: Array, fraction: float) -> Split:
         """Sets aside about that share of the rows: the latest, if they have a time."""
         from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
-        units = self._units(rows, least=2)
+        units = self.units(rows, least=2)
         count = int(np.clip(round(fraction * len(rows)), 1, len(rows) - 1))
         if self.time is not None:
             late = units >= max(1, np.sort(units)[-count])
@@ -55,7 +136,7 @@ class Splitter:
         """Holds out each of `count` parts in turn. In time order, only earlier rows train."""
         from sklearn import model_selection
 
-        units = self._units(rows, least=count + (self.time is not None))
+        units = self.units(rows, least=count + (self.time is not None))
         if self.time is not None:
             moments = model_selection.TimeSeriesSplit(count).split(np.arange(units.max() + 1))
             return [(rows[units <= a[-1]], rows[np.isin(units, b)]) for a, b in moments]
@@ -68,28 +149,39 @@ class Splitter:
         grouped = self.groups is not None
         name = f"{'' if classes is None else 'Stratified'}{'Group' if grouped else ''}KFold"
         splitter = getattr(model_selection, name)(count, shuffle=True, random_state=self._state)
-        with warnings.catch_warnings():
+        with _FILTERS, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             parts = list(splitter.split(rows, classes, units if grouped else None))
         return [(rows[kept], rows[held]) for kept, held in parts]
 
-    @property
-    def _state(self) -> int:
-        return self.seed % 2**32
-
-    def _units(self, rows: Array, least: int) -> Array:
+    def units(self, rows: Array, least: int = 1) -> Array:
         """Numbers the sets of rows that must stay together, in the order of any time."""
         units, kind = np.arange(len(rows)), "rows"
         if self.groups is not None:
             units, kind = _ranks(self.groups[rows], "groups"), "groups"
         if self.time is not None:
-            moments = _ranks(self.time[rows], "time")
+            moments = _ranks(_as_times(self.time[rows]), "time")
             ends = np.zeros(units.max() + 1, np.int64)
             np.maximum.at(ends, units, moments)  # a group belongs to the time of its last row
             units, kind = _ranks(ends[units], "time"), "different times"
         if units.max() + 1 < least:
             raise InputError(f"This split needs at least {least} {kind}, not {units.max() + 1}.")
         return units
+
+    @property
+    def _state(self) -> int:
+        return self.seed % 2**32
+
+
+def _as_times(values: Array) -> Array:
+    """Text is read as dates, because its alphabetical order may not be that of time."""
+    if not isinstance(values[0], str):
+        return values
+    try:
+        return np.array([datetime.fromisoformat(text) for text in values.tolist()])
+    except (TypeError, ValueError) as error:
+        message = f"time must hold numbers, dates, or text such as 2024-01-31 14:00 ({error})."
+        raise InputError(message) from None
 
 
 def _ranks(values: Array, name: str) -> Array:

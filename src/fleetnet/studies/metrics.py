@@ -1,0 +1,98 @@
+"""The metrics that every result reports, and the way to any of scikit-learn's."""
+
+from collections.abc import Callable
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.studies.predictions import Predictions
+from fleetnet.studies.ranking import ranking_scores
+from fleetnet.studies.statistics import Interval
+from fleetnet.training.tasks import Classification, Regression, Task
+from fleetnet.training.weighting import class_numbers
+
+
+class Metric(NamedTuple):
+    name: str
+    measure: Callable[[Predictions], float]
+    """NaN where these rows do not define it."""
+    higher_is_better: bool = True
+    bounds: Interval = (0, 1)
+    reads_inputs: bool = False
+
+    def clip(self, interval: Interval) -> Interval:
+        return max(interval[0], self.bounds[0]), min(interval[1], self.bounds[1])
+
+
+def _mean(p: Predictions, values: Array) -> float:
+    return float(np.average(values, weights=p.weights))
+
+
+def _truth(p: Predictions) -> Array:
+    """Whether each row has each class, or each label."""
+    if isinstance(p.task, Classification):
+        return class_numbers(p.targets)[:, None] == np.arange(p.outputs.shape[1])
+    return p.targets > 0.5
+
+
+def _accuracy(p: Predictions) -> float:
+    if isinstance(p.task, Classification):
+        return _mean(p, p.outputs.argmax(axis=1) == class_numbers(p.targets))
+    return _mean(p, ((p.outputs > 0.5) == _truth(p)).all(axis=1))
+
+
+def _log_loss(p: Predictions) -> float:
+    if isinstance(p.task, Classification):
+        given = np.take_along_axis(p.outputs, class_numbers(p.targets)[:, None], axis=1)
+    else:
+        given = np.where(_truth(p), p.outputs, 1 - p.outputs)
+    return _mean(p, -np.log(np.maximum(given, np.finfo(given.dtype).eps), dtype=float).sum(axis=1))
+
+
+def _ranking(p: Predictions) -> tuple[float, float]:
+    # Of two classes, the second is the positive one.
+    first = int(isinstance(p.task, Classification) and p.outputs.shape[1] == 2)
+    return ranking_scores(_truth(p)[:, first:], p.outputs[:, first:], p.weights)
+
+
+def _residuals(p: Predictions) -> Array:
+    return p.outputs.astype(np.float64) - p.targets
+
+
+def _r2(p: Predictions) -> float:
+    left, total = (
+        np.average(_residuals(x) ** 2, axis=0, weights=p.weights)
+        for x in (p, p.constant(p.targets, p.weights))
+    )
+    return float(np.mean(1 - left / total)) if np.ptp(p.targets.astype(float), 0).all() else nan
+
+
+ACCURACY = Metric("accuracy", _accuracy)
+_FOR_LABELS = (
+    ACCURACY,
+    Metric("log_loss", _log_loss, False, (0, inf)),
+    Metric("roc_auc", lambda p: _ranking(p)[0]),
+    Metric("average_precision", lambda p: _ranking(p)[1]),
+)
+_FOR_NUMBERS = (
+    Metric("rmse", lambda p: _mean(p, (_residuals(p) ** 2).mean(axis=1)) ** 0.5, False, (0, inf)),
+    Metric("mae", lambda p: _mean(p, abs(_residuals(p)).mean(axis=1)), False, (0, inf)),
+    Metric("r2", _r2, True, (-inf, 1)),
+)
+
+
+def metrics_for(task: Task, metric: Any = None) -> list[Metric]:
+    """The chosen metric, followed by the task's usual ones."""
+    usual = _FOR_NUMBERS if isinstance(task, Regression) else _FOR_LABELS
+    chosen = usual[0] if metric is None else next((m for m in usual if m.name == metric), None)
+    if chosen is None:
+        if any(m.name == metric for m in (*_FOR_LABELS, *_FOR_NUMBERS)):
+            names = ", ".join(m.name for m in usual)
+            raise InputError(f"{metric} does not suit {task.name}: use one such as {names}.")
+        from fleetnet.studies.scorers import from_scorer
+
+        chosen = from_scorer(metric, [m.name for m in usual])
+    return [chosen, *(m for m in usual if m.name != chosen.name)]

@@ -1,0 +1,87 @@
+"""What was predicted for some rows, beside the truth. Every score is worked out from this."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.training.model import Model, require_same_length
+from fleetnet.training.splits import take_rows
+from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task, as_targets
+from fleetnet.training.weighting import checked_weights, class_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    task: Task
+    """Without any scaling of the targets."""
+    targets: Array
+    """The truth, as `task.encode` gives it."""
+    outputs: Array
+    """A row of probabilities for each row or, in regression, of numbers in the targets' units."""
+    weights: Array | None = None
+    X: Any = None
+    """The inputs, which are present only while a caller's own scorer runs."""
+
+    @classmethod
+    def of(
+        cls, model: Model, X: Any, y: Any, sample_weight: Any = None, threads: int | None = None
+    ) -> Self:
+        task = unscaled(model.task)
+        targets, outputs = task.encode(y), plain_outputs(model, X, threads)
+        require_same_length(outputs, targets)
+        return cls(task, targets, outputs, checked_weights(sample_weight, len(targets)))
+
+    @property
+    def y(self) -> Array:
+        """The true labels or numbers."""
+        if isinstance(self.task, Classification):
+            return self.task.classes[class_numbers(self.targets)]
+        return self.task.decode(self.targets)
+
+    @property
+    def predicted(self) -> Array:
+        if isinstance(self.task, Classification):
+            return self.task.classes[self.outputs.argmax(axis=1)]
+        return self.task.decode(self.outputs)
+
+    @property
+    def probabilities(self) -> Array | None:
+        return None if isinstance(self.task, Regression) else self.outputs
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Array) -> Self:
+        weights, X = (None if x is None else take_rows(x, rows) for x in (self.weights, self.X))
+        return type(self)(self.task, self.targets[rows], self.outputs[rows], weights, X)
+
+    def constant(self, targets: Array, weights: Array | None = None) -> Self:
+        """The predictions of the mean of those targets: for classes, of their frequencies."""
+        width = self.outputs.shape[1]
+        if targets.shape[1] == width:
+            mean = np.average(targets.astype(np.float64), axis=0, weights=weights)
+        else:
+            totals = np.bincount(targets[:, 0], weights, minlength=width)
+            mean = totals / totals.sum()
+        return replace(self, outputs=np.broadcast_to(mean, self.outputs.shape))
+
+
+def unscaled(task: Task) -> Task:
+    return replace(task, scaling=None) if isinstance(task, Regression) else task
+
+
+def plain_outputs(model: Model, X: Any, threads: int | None = None) -> Array:
+    if isinstance(model.task, Classification | MultiLabel):
+        return model.predict_proba(X, threads=threads)
+    values = model.predict(X, threads=threads)
+    return values.reshape(len(values), -1)
+
+
+def pair(given: Any, name: str) -> tuple[Any, Array, Any]:
+    """X, y and any weights of rows that the caller keeps apart."""
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise InputError(f"{name} must be a pair (X, y), or a share of the rows such as 0.2.")
+    return given[0], as_targets(given[1], f"the {name} y"), given[2] if len(given) == 3 else None

@@ -1,0 +1,236 @@
+"""What the studies hand back. Every interval is at 95%."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fleetnet.engine import Array
+from fleetnet.studies.averaging import average
+from fleetnet.studies.predictions import Predictions
+from fleetnet.training.model import Model
+from fleetnet.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One metric, beside what a constant predictor scores on the same rows."""
+
+    metric: str
+    value: float
+    baseline: float
+    higher_is_better: bool
+    interval: tuple[float, float] | None = None
+
+    def format(self, number: float) -> str:
+        return f"{number:.2%}" if self.metric.endswith("accuracy") else f"{number:.4g}"
+
+    def __str__(self) -> str:
+        notes = f"a constant scores {self.format(self.baseline)}"
+        if self.interval is not None:
+            notes = f"95% interval {' to '.join(map(self.format, self.interval))}; {notes}"
+        return f"{self.metric} {self.format(self.value)} ({notes})"
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """One model on one set of rows."""
+
+    estimates: dict[str, Estimate]
+    """The chosen metric first, then the task's usual ones, where these rows define them."""
+    predictions: Predictions = field(repr=False)
+
+    @property
+    def headline(self) -> Estimate:
+        return next(iter(self.estimates.values()))
+
+    def __str__(self) -> str:
+        return f"{self.headline}, on {len(self.predictions):,} rows"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fold:
+    model: Model
+    train_rows: Array
+    rows: Array
+    """The rows that it is scored on."""
+    assessment: Assessment
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    recipe: Recipe
+    folds: list[Fold]
+    estimates: dict[str, Estimate]
+    """Means over the folds, the chosen metric first. Intervals allow for shared training rows."""
+    scored_on: str
+    """Such as "10 stratified folds"."""
+
+    @property
+    def headline(self) -> Estimate:
+        return next(iter(self.estimates.values()))
+
+    @property
+    def scores(self) -> Array:
+        return np.array([fold.assessment.headline.value for fold in self.folds])
+
+    @property
+    def mean(self) -> float:
+        return self.headline.value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        assert self.headline.interval is not None
+        return self.headline.interval
+
+    @cached_property
+    def rows(self) -> Array:
+        """The rows that were scored, in order: all but, with `time`, the earliest."""
+        return np.unique(np.concatenate([fold.rows for fold in self.folds]))
+
+    @cached_property
+    def out_of_fold(self) -> Predictions:
+        """For each of `rows`, the answer of the first model that did not train on it."""
+        parts = [fold.assessment.predictions for fold in self.folds]
+        joined = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("targets", "outputs", "weights")
+            if getattr(parts[0], name) is not None
+        }
+        _, first = np.unique(np.concatenate([f.rows for f in self.folds]), return_index=True)
+        return replace(parts[0], **joined)[first]
+
+    @property
+    def predictions(self) -> Array:
+        return self.out_of_fold.predicted
+
+    @property
+    def probabilities(self) -> Array | None:
+        return self.out_of_fold.probabilities
+
+    @property
+    def models(self) -> list[Model]:
+        return [fold.model for fold in self.folds]
+
+    @cached_property
+    def model(self) -> Model:
+        """The average of the folds' models."""
+        return average(self.models)
+
+    def __repr__(self) -> str:
+        return f"{self.headline}, over {self.scored_on}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trial:
+    """One choice of settings, from one seed."""
+
+    settings: dict[str, Any]
+    """The values that the sweep chose, by path. Restarts share them."""
+    recipe: Recipe
+    restart: int
+    validation: Assessment | CrossValidation | None
+    """None if it diverged."""
+    model: Model | None
+    """By folds, their average or, once it has met the test rows or won, a fit to all the rows."""
+    failure: str = ""
+    test: Assessment | None = None
+
+    @property
+    def diverged(self) -> bool:
+        return self.validation is None
+
+    @property
+    def score(self) -> float:
+        """On the validation rows, or the mean over the folds. NaN if it diverged."""
+        return np.nan if self.validation is None else self.validation.headline.value
+
+    @property
+    def label(self) -> str:
+        parts = [
+            f"{path}={value:.4g}" if isinstance(value, float) else f"{path}={value}"
+            for path, value in self.settings.items()
+        ]
+        if self.restart or not parts:
+            parts.append(f"seed={self.recipe.seed}")
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        outcome = self.failure if self.validation is None else self.validation.headline
+        return f"{self.label}: {outcome}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    trials: list[Trial]
+    """In the order of the grid or the draws."""
+    ranked: list[Trial]
+    """The best first, and those that diverged last."""
+    scored_on: str
+    """What chose the winner, such as "10,000 validation rows" or "5 stratified folds"."""
+    tested_all: bool = False
+    test_rows: Array | None = None
+    """The test rows' numbers, if they were held out from X."""
+    valid_rows: Array | None = None
+    reused: int = 0
+    """How many fits were found in `out`."""
+
+    @property
+    def best(self) -> Trial:
+        return self.ranked[0]
+
+    @property
+    def test(self) -> Assessment | None:
+        """The winner on the test rows: the figure to quote, since its own score was selected."""
+        return self.best.test
+
+    def __repr__(self) -> str:
+        text = f"Best of {len(self.trials)} trials, on {self.scored_on}: {self.best}"
+        if self.test is None:
+            return f"{text}\nChoosing flatters that score: give test rows for one to quote."
+        note = ", which every other trial also met" if self.tested_all else ""
+        return f"{text}\nTest: {self.test}{note}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Two recipes on the same folds, by Nadeau and Bengio's corrected paired t-test."""
+
+    first: CrossValidation
+    second: CrossValidation
+    difference: float
+    """The first's mean score, less the second's."""
+    interval: tuple[float, float]
+    t: float
+    p_value: float
+
+    @property
+    def verdict(self) -> str:
+        if self.p_value >= 0.05:
+            return "these folds cannot tell the recipes apart"
+        first_wins = (self.difference > 0) == self.first.headline.higher_is_better
+        return f"the {'first' if first_wins else 'second'} recipe is better"
+
+    def __repr__(self) -> str:
+        headline = self.first.headline
+        difference, low, high = map(headline.format, (self.difference, *self.interval))
+        return (
+            f"{headline.metric} differs by {difference} (95% interval {low} to {high}, "
+            f"p = {self.p_value:.2g}): {self.verdict}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LearningCurve:
+    """Each list has an entry for each size of the training set."""
+
+    sizes: list[int]
+    estimates: list[Estimate]
+    """On held-out rows, which are the same for every size."""
+    train_scores: list[float]
+    scored_on: str
+
+    @property
+    def scores(self) -> list[float]:
+        return [estimate.value for estimate in self.estimates]
