@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from fleetnet.training.prediction import Predictor
 from fleetnet.training.recipe import Recipe
 from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.training.weighting import checked_weights, weighty_rows
+
+if TYPE_CHECKING:  # it imports Polars, which only a table needs
+    from fleetnet.data.encoding import Encoder
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Model:
     task: Task
     networks: list[Network]
     histories: list[History]
+    encoder: "Encoder | None" = None
+    """How a model of a table reads its columns. Without it, the model takes encoded rows."""
 
     @property
     def weights(self) -> Weights:
@@ -71,7 +76,11 @@ class Model:
 
     def outputs(self, X: Any, *, threads: int | None = None) -> Array:
         """The values of the output units."""
-        return self._predictor(self.inputs.matrix(X), threads)
+        return self._predictor(self.matrix(X), threads)
+
+    def matrix(self, X: Any) -> Any:
+        """X as the networks take it: a row of numbers for each example, before any scaling."""
+        return self.inputs.matrix(X if self.encoder is None else self.encoder.transform(X))
 
     def activations(self, X: Any, layer: int) -> Array:
         """The outputs of `recipe.layers[layer]`, in the first network."""
@@ -80,13 +89,13 @@ class Model:
         if not -count <= layer < count:
             raise InputError(f"There is no layer {layer}: choose from 0 to {count - 1}.")
         depth = layer % count + 1
-        values = Predictor([network], self.inputs, depth)(self.inputs.matrix(X))
+        values = Predictor([network], self.inputs, depth)(self.matrix(X))
         return values.reshape(len(values), *network.shapes[depth])
 
     def evaluate(
         self, X: Any, y: Any, *, sample_weight: Any = None, threads: int | None = None
     ) -> Evaluation:
-        matrix, targets = self.inputs.matrix(X), self.task.encode(y)
+        matrix, targets = self.matrix(X), self.task.encode(y)
         require_same_length(matrix, targets)
         require_finite(matrix)
         weights = checked_weights(sample_weight, len(targets))

@@ -1,6 +1,7 @@
 """The model file. It holds arrays and plain data only, so loading one never runs code from it."""
 
 from dataclasses import asdict
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
+from fleetnet.methods.layers import Output
 from fleetnet.training.archive import read_archive, write_archive
 from fleetnet.training.history import History
 from fleetnet.training.inputs import Inputs, Scaling
@@ -15,6 +17,9 @@ from fleetnet.training.model import Model
 from fleetnet.training.network import Network, Tensor
 from fleetnet.training.recipe import Recipe
 from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task
+
+_WIDEST_LABEL = 16  # bytes; text is stored without a width
+_MISFITS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -29,6 +34,9 @@ def save(model: Model, path: PathLike) -> None:
         "task": _describe_task(model.task),
         "histories": [asdict(history) for history in model.histories],
     }
+    if model.encoder is not None:
+        description["encoder"], knots = model.encoder.to_data()
+        arrays |= knots
     write_archive(path, "model", description, arrays)
 
 
@@ -36,18 +44,33 @@ def load(path: PathLike) -> Model:
     """Reads a model that `Model.save` or the command wrote."""
     description, arrays = read_archive(path, "model")
     try:
-        recipe = Recipe.from_data(description["recipe"])
-        inputs = Inputs(tuple(description["input_shape"]), _read_scaling("inputs", arrays))
-        histories = [History(**history) for history in description["histories"]]
-        networks = [Network(recipe.layers, inputs.shape, recipe.dtype) for _ in histories]
-        for number, network in enumerate(networks):
-            for tensor in network.tensors:
-                _read_tensor(f"{number}.{tensor.key}", tensor, arrays)
-        return Model(recipe, inputs, _read_task(description["task"], arrays), networks, histories)
+        return _read_model(description, arrays)
     except InputError as error:
         raise InputError(f"Cannot load {path}. {error}") from None
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except _MISFITS as error:
         raise InputError(f"{path} is damaged: its parts do not fit together ({error!r}).") from None
+
+
+def _read_model(description: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    recipe, shape = Recipe.from_data(description["recipe"]), tuple(description["input_shape"])
+    _require(recipe.loss and not isinstance(recipe.layers[-1], Output), "the recipe")
+    _require(shape and all(type(n) is int and n > 0 for n in shape), "the shape of the inputs")
+    inputs = Inputs(shape, _read_scaling("inputs", arrays, prod(shape)))
+    histories = [History(**history) for history in description["histories"]]
+    _require(histories, "the number of networks")
+    networks = []
+    for number in range(len(histories)):
+        networks.append(Network(recipe.layers, shape, recipe.dtype))
+        for tensor in networks[-1].tensors:
+            _read_tensor(f"{number}.{tensor.key}", tensor, arrays)
+    task = _read_task(description["task"], arrays, prod(networks[0].shapes[-1]))
+    model = Model(recipe, inputs, task, networks, histories)
+    if "encoder" in description:
+        from fleetnet.data.encoding import Encoder
+
+        model.encoder = Encoder.from_data(description["encoder"], arrays)
+        _require(shape == (len(model.encoder.categories),), "the encoding")
+    return model
 
 
 def _tensor_arrays(name: str, tensor: Tensor) -> dict[str, Array]:
@@ -61,6 +84,7 @@ def _tensor_arrays(name: str, tensor: Tensor) -> dict[str, Array]:
 def _read_tensor(name: str, tensor: Tensor, arrays: dict[str, Array]) -> None:
     values = tensor.values
     if f"{name}.kept" in arrays:
+        _require(arrays[f"{name}.kept"].size == -(-values.size // 8), f"the pruning of {name}")
         kept = np.unpackbits(arrays[f"{name}.kept"], count=values.size).reshape(values.shape) == 1
         values[kept] = arrays[name]
         tensor.prune(kept)
@@ -72,8 +96,12 @@ def _scaling_arrays(name: str, scaling: Scaling | None) -> dict[str, Array]:
     return {} if scaling is None else {f"{name}.scaling": np.stack(scaling)}
 
 
-def _read_scaling(name: str, arrays: dict[str, Array]) -> Scaling | None:
-    return Scaling(*arrays[f"{name}.scaling"]) if f"{name}.scaling" in arrays else None
+def _read_scaling(name: str, arrays: dict[str, Array], width: int) -> Scaling | None:
+    if (stored := arrays.get(f"{name}.scaling")) is None:
+        return None
+    sound = stored.shape == (2, width) and np.isfinite(stored).all() and stored[1].min() > 0
+    _require(sound, f"the scaling of the {name}")
+    return Scaling(*stored.astype(np.float64))
 
 
 def _describe_task(task: Task) -> dict[str, Any]:
@@ -90,14 +118,28 @@ def _describe_task(task: Task) -> dict[str, Any]:
             raise InputError("Only labels that are text, numbers or dates can be saved.")
     labels = classes.tolist() if classes.dtype.kind in "biufU" else classes.astype(str).tolist()
     as_objects = task.classes.dtype == object
-    return described | {"classes": labels, "dtype": classes.dtype.str, "objects": as_objects}
+    return described | {
+        "classes": labels,
+        "dtype": "U" if classes.dtype.kind == "U" else classes.dtype.str,
+        "objects": as_objects,
+        "normalizes": task.normalizes,
+    }
 
 
-def _read_task(described: dict[str, Any], arrays: dict[str, Array]) -> Task:
-    name, outputs = described["name"], described["outputs"]
+def _read_task(described: dict[str, Any], arrays: dict[str, Array], outputs: int) -> Task:
+    name = described["name"]
+    _require(described["outputs"] == outputs, "the number of outputs")
     if name == "classification":
+        _require(np.dtype(described["dtype"]).itemsize <= _WIDEST_LABEL, "the labels' type")
         classes = np.array(described["classes"], described["dtype"])
-        return Classification(outputs, classes.astype(object) if described["objects"] else classes)
+        _require(classes.shape == (max(outputs, 2),), "the number of classes")
+        classes = classes.astype(object) if described["objects"] else classes
+        return Classification(outputs, classes, bool(described["normalizes"]))
     if name == "multilabel":
         return MultiLabel(outputs, described["flat"])
-    return Regression(outputs, described["flat"], _read_scaling("targets", arrays))
+    return Regression(outputs, described["flat"], _read_scaling("targets", arrays, outputs))
+
+
+def _require(condition: Any, part: str) -> None:
+    if not condition:
+        raise ValueError(f"{part} does not fit")

@@ -1,26 +1,32 @@
 """Checks a caller's data against a recipe, and readies it: splits, weights, scaling, targets."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.settings import field_values
 from fleetnet.training import inference
 from fleetnet.training.inputs import Inputs, Scaling, as_numbers, is_sparse, require_finite
 from fleetnet.training.model import Model, require_same_length
-from fleetnet.training.network import Network
+from fleetnet.training.network import Network, count_parameters
 from fleetnet.training.objective import Examples, Objective
+from fleetnet.training.presets import sized
 from fleetnet.training.recipe import Recipe
 from fleetnet.training.splits import Splitter
-from fleetnet.training.tasks import Classification, Task, as_targets
+from fleetnet.training.tasks import Classification, Task, as_labels, as_targets
 from fleetnet.training.weighting import (
     checked_weights,
     class_factors,
     class_numbers,
     weighty_rows,
 )
+
+if TYPE_CHECKING:  # it imports Polars, which only a table needs
+    from fleetnet.data.encoding import Encoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +37,7 @@ class Problem:
     task: Task
     bags: list[tuple[Examples, Examples | None]]
     """The training and the validation examples of each network."""
+    encoder: "Encoder | None" = None
 
     def objective(self) -> Objective:
         """The loss of a new network, whose weights are all zero."""
@@ -56,31 +63,39 @@ def pose(
     time: Any = None,
     start: Model | None = None,
 ) -> Problem:
-    """See `train` for the arguments. A model to `start` from keeps its scaling and its labels."""
+    """See `train` for the arguments. A model to `start` from keeps its encoding and labels."""
     if not isinstance(recipe, Recipe):
         raise InputError(f"The first argument must be a Recipe, not {type(recipe).__name__}.")
-    X, y = as_numbers(X), as_targets(y)
-    inputs = Inputs(X.shape[1:]) if start is None else start.inputs
-    matrix, count = inputs.matrix(X), X.shape[0]
-    require_same_length(matrix, y)
-    require_finite(matrix)
-    if is_sparse(matrix) and recipe.augment:
-        raise InputError("Sparse inputs cannot be augmented: remove augment, or use X.toarray().")
+    is_table = recipe.encoding is not None if start is None else start.encoder is not None
+    X, y = _as_table(X) if is_table else as_numbers(X), as_targets(y)
+    require_same_length(X, y)
+    count = len(y)
+    weights = checked_weights(sample_weight, count)
+    rows = weighty_rows(np.arange(count) if rows is None else _row_numbers(rows, count), weights)
+    task_name = inference.task_name(recipe, y) if start is None else start.task.name
+    splitter = Splitter.of(as_labels(y), task_name, groups, time, recipe.seed)
+    splits = _splits(recipe, rows, splitter, valid is not None)
+    fitted = splits[0][0] if all(split is splits[0] for split in splits) else rows
+
+    if start is None:
+        encoder, X = _learn_encoding(recipe, X, fitted)
+        inputs = Inputs(X.shape[1:])
+        matrix = inputs.matrix(X)
+    else:
+        encoder, inputs, matrix = start.encoder, start.inputs, start.matrix(X)
+        recipe = replace(recipe, encoding=start.recipe.encoding)
+    recipe = _with_categories(recipe, encoder)
+    _require_usable(recipe, matrix)
+    recipe = sized(recipe, len(splits[0][0]), count_parameters(recipe.layers, inputs.shape))
     if start is None:
         recipe, task = inference.settle(recipe, y, inputs.shape)
     else:
         recipe, task = inference.settle_like(recipe, start.recipe), start.task
-    targets, weights = task.encode(y), checked_weights(sample_weight, count)
+    targets = task.encode(y)
     inference.require_reachable(recipe, targets)
 
-    rows = weighty_rows(np.arange(count) if rows is None else _row_numbers(rows, count), weights)
-    numbers = class_numbers(targets) if isinstance(task, Classification) else None
-    groups, time = _per_row(groups, count, "groups"), _per_row(time, count, "time")
-    splits = _splits(recipe, rows, Splitter(numbers, groups, time, recipe.seed), valid is not None)
-    fitted = splits[0][0] if len(splits) == 1 else rows
-
     scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(matrix))
-    if scales_inputs and start is None:
+    if scales_inputs and start is None and encoder is None and not _numbers_categories(recipe):
         inputs = replace(inputs, scaling=Scaling.fit(matrix, fitted, weights))
     if scales_targets and start is None:
         task = inference.scaled(task, y, fitted, weights)
@@ -91,12 +106,50 @@ def pose(
         seen = class_numbers(targets)[fitted], None if weights is None else weights[fitted]
         factors = class_factors(recipe.class_weight, task.classes, *seen)
     everything = Examples(matrix, targets, rows, weights)
-    given = None if valid is None else _weighted(_validation(valid, inputs, task), factors)
+    given = None
+    if valid is not None:
+        given = _weighted(_validation(valid, encoder, inputs, task), factors)
     bags = []
     for kept, held in splits:
         own = None if held is None else _weighted(everything._replace(rows=held), factors)
         bags.append((_weighted(everything._replace(rows=kept), factors), given or own))
-    return Problem(recipe, inputs, task, bags)
+    return Problem(recipe, inputs, task, bags, encoder)
+
+
+def _as_table(X: Any) -> Any:
+    from fleetnet.data.tables import as_table
+
+    return as_table(X)
+
+
+def _learn_encoding(recipe: Recipe, X: Any, rows: Array) -> tuple["Encoder | None", Any]:
+    if recipe.encoding is None:
+        return None, X
+    from fleetnet.data.encoding import Encoder
+
+    one_hot = not isinstance(recipe.layers[0], Embedding)
+    return Encoder.learn(X, rows, one_hot=one_hot, **field_values(recipe.encoding))
+
+
+def _with_categories(recipe: Recipe, encoder: "Encoder | None") -> Recipe:
+    first, *rest = recipe.layers
+    if encoder is None or not isinstance(first, Embedding):
+        return recipe
+    categories = encoder.categories if any(encoder.categories) else ()
+    return replace(recipe, layers=(replace(first, categories=categories), *rest))
+
+
+def _numbers_categories(recipe: Recipe) -> bool:
+    """Whether some inputs number categories, and so must not be scaled."""
+    return isinstance(recipe.layers[0], Embedding) and any(recipe.layers[0].categories)
+
+
+def _require_usable(recipe: Recipe, matrix: Any) -> None:
+    require_finite(matrix)
+    if is_sparse(matrix) and recipe.augment:
+        raise InputError("Sparse inputs cannot be augmented: remove augment, or use X.toarray().")
+    if is_sparse(matrix) and isinstance(recipe.layers[0], Embedding):
+        raise InputError("Sparse inputs cannot be embedded: remove Embedding, or use X.toarray().")
 
 
 def _splits(
@@ -106,13 +159,15 @@ def _splits(
         return [(rows, None)] * recipe.bags
     if recipe.bags == 1 or splitter.time is not None:
         return [splitter.hold_out(rows, recipe.validation_fraction)] * recipe.bags
-    return list(splitter.folds(rows, recipe.bags))
+    folds = splitter.folds(rows, min(recipe.bags, splitter.units(rows, least=2).max() + 1))
+    return [folds[bag % len(folds)] for bag in range(recipe.bags)]
 
 
-def _validation(valid: Any, inputs: Inputs, task: Task) -> Examples:
+def _validation(valid: Any, encoder: "Encoder | None", inputs: Inputs, task: Task) -> Examples:
     if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
         raise InputError("valid must be a pair (X, y), or (X, y, sample_weight).")
-    matrix = inputs.matrix(valid[0], "the validation X")
+    X = valid[0] if encoder is None else encoder.transform(valid[0])
+    matrix = inputs.matrix(X, "the validation X")
     targets = task.encode(valid[1], "the validation y")
     require_same_length(matrix, targets, "The validation X and y")
     require_finite(matrix, "The validation X")
@@ -137,9 +192,3 @@ def _row_numbers(rows: Any, count: int) -> Array:
     except IndexError as error:
         raise InputError(f"rows must pick from the {count} rows of X: {error}.") from None
     return numbers.ravel()
-
-
-def _per_row(values: Any, count: int, name: str) -> Array | None:
-    if values is not None and np.shape(values) != (count,):
-        raise InputError(f"{name} must hold one value for each of the {count} rows.")
-    return None if values is None else np.asarray(values)

@@ -11,14 +11,14 @@ from pydantic import BeforeValidator, Field
 
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
-from fleetnet.methods import convolution, settings  # noqa: F401 (importing registers its layers)
+from fleetnet.methods import settings
 from fleetnet.methods.augmentation import Augmentation
+from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Dropout, Layer, Output
 from fleetnet.methods.losses import Loss
 from fleetnet.methods.optimizers import LBFGS, Adam, Optimizer
 from fleetnet.methods.penalties import Penalties
-from fleetnet.methods.schedules import PerEpoch, Schedule
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 
@@ -40,6 +40,17 @@ def _labels_as_text(given: Any) -> Any:
 
 
 _ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, Setting) else given)
+_Columns: TypeAlias = Annotated[
+    tuple[str | int, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str | int) else x)
+]
+
+
+class Encoding(Setting):
+    """Reads X as a table, and guesses each column's type. Columns are names or positions."""
+
+    ignore: _Columns = ()
+    categorical: _Columns = ()
+    numeric: _Columns = ()
 
 
 class Recipe(Setting):
@@ -51,8 +62,9 @@ class Recipe(Setting):
     optimizer: Annotated[Optimizer | LBFGS, BeforeValidator(_optimizer_by_name)] = Adam()
     init: Annotated[Initializer | None, _by_name(Initializer)] = None
     """By default, each layer gets the one that suits its activation."""
-    batch_size: Count | Literal["full"] = 100
-    epochs: Count = 30
+    batch_size: Count | Literal["full", "auto"] = 100
+    epochs: Count | Literal["auto"] = 30
+    """With "auto", it and the batch size follow from the number of rows that train."""
     shuffle: bool = True
     l1: NonNegative = 0.0
     l2: NonNegative = 0.0
@@ -73,12 +85,16 @@ class Recipe(Setting):
     """The share of rows held out when early stopping has no other validation rows."""
     bags: Count = 1
     """The number of networks to average. Each leaves out one fold, and validates on it."""
+    encoding: Encoding | None = None
+    """For a table with gaps, categories or dates. It is learnt from the training rows."""
 
     def __post_init__(self) -> None:
         if not self.layers:
             raise InputError("A recipe needs layers, such as [Dense(100, 'relu'), Output()].")
         if any(isinstance(layer, Output) for layer in self.layers[:-1]):
             raise InputError("Output() must be the last layer.")
+        if any(isinstance(layer, Embedding) for layer in self.layers[1:]):
+            raise InputError("Embedding() must be the first layer.")
         if sum(isinstance(rule, EarlyStopping) for rule in self.stop) > 1:
             raise InputError("Use one EarlyStopping rule: only one epoch can be the best.")
         drops = any(isinstance(layer, Dropout) and layer.rate for layer in self.layers)
@@ -96,6 +112,10 @@ class Recipe(Setting):
     def early_stopping(self) -> EarlyStopping | None:
         return next((rule for rule in self.stop if isinstance(rule, EarlyStopping)), None)
 
+    def rows_per_batch(self, rows: int) -> int:
+        assert self.batch_size != "auto"
+        return rows if self.batch_size == "full" else min(self.batch_size, rows)
+
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
         """A copy with changes such as `{"optimizer.learning_rate": 0.1, "layers.0.units": 50}`."""
         recipe = self
@@ -105,12 +125,13 @@ class Recipe(Setting):
 
     def tabulated(self) -> Self:
         """A copy in which plain functions of the epoch are lists of their values."""
-        tables: dict[str, Any] = {
-            name: PerEpoch(tuple(value(t) for t in range(1, self.epochs + 1)))
-            for name, value in settings.field_values(self.optimizer).items()
-            if callable(value) and not isinstance(value, Schedule)
-        }
-        return replace(self, optimizer=replace(self.optimizer, **tables)) if tables else self
+        if isinstance(self.optimizer, LBFGS):
+            return self
+        if self.epochs != "auto":
+            return replace(self, optimizer=self.optimizer.tabulated(self.epochs))
+        if self.optimizer.tabulated(1) != self.optimizer:
+            raise InputError("To save a function of the epoch, set epochs to a number.")
+        return self
 
     def to_data(self) -> dict[str, Any]:
         data: dict[str, Any] = settings.to_data(self.tabulated())
@@ -128,7 +149,7 @@ class Recipe(Setting):
     def from_toml(cls, text: str) -> Self:
         try:
             return cls.from_data(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"The recipe is not valid TOML: {error}.") from None
 
     def save(self, path: PathLike) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.stopping import SmallGradient
+from fleetnet.training.bagging import side_by_side
 from fleetnet.training.baseline import warn_if_constant
 from fleetnet.training.batches import Machine
 from fleetnet.training.checkpoint import Checkpoint, fingerprint
 from fleetnet.training.descent import Descent
+from fleetnet.training.history import History
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.model import Model
 from fleetnet.training.objective import Examples, Objective
@@ -42,7 +44,7 @@ def train(
     threads: int | None = None,
     executor: Executor = "compiled",
     progress: bool = False,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callback | Sequence[Callback] = (),
     checkpoint: PathLike | None = None,
 ) -> Model:
     """Trains a model. On one type of processor, a recipe gives the same bits on any threads.
@@ -50,20 +52,23 @@ def train(
     Args:
         recipe: The network, and how to train it.
         X: An array or a SciPy sparse matrix, with a row for each example. It is not changed.
+            If the recipe has an `encoding`, it may also be a pandas or Polars frame.
         y: Labels of any type, rows of probabilities, rows of 0 and 1, or numbers.
         valid: `(X, y)` to score after each epoch. Early stopping holds out rows if there is none.
         sample_weight: How much each row counts.
         weights: A start, in the form of `model.weights`; or a model to train on from, which
-            also keeps its scaling, its labels and what was pruned.
+            also keeps its encoding, its scaling, its labels and what was pruned.
         rows: The rows to use, if not all. Unlike `X[rows]`, it copies nothing.
         groups: A label for each row. Rows that share one are held out together.
         time: A time for each row. The latest rows are the ones held out.
         threads: The most threads to use; by default, one for each available core.
         executor: "compiled", or "numpy" for the slow reference.
         progress: Whether to show each epoch on standard error.
-        callbacks: Functions that get the `Run` after each epoch.
+        callbacks: Functions that get the `Run` after each epoch, one call at a time.
         checkpoint: A file that keeps the run's state. If it exists, the run goes on from it.
     """
+    if executor not in get_args(Executor):
+        raise InputError(f"executor must be 'compiled' or 'numpy', not {executor!r}.")
     machine = Machine(executor, checked_threads(threads))
     start = weights if isinstance(weights, Model) else None
     problem = pose(
@@ -77,22 +82,26 @@ def train(
         time=time,
         start=start,
     )
+    recipe, callbacks = problem.recipe, [callbacks] if callable(callbacks) else callbacks
+    assert recipe.epochs != "auto"
     with ExitStack() as stack:
         if progress:
             from fleetnet.training.progress import show_progress
 
             callbacks = [stack.enter_context(show_progress(recipe.epochs, recipe.bags)), *callbacks]
-        networks, histories = [], []
-        for bag in range(recipe.bags):
-            run = _start_run(problem, bag, weights, machine, callbacks)
+
+        def fit(bag: int, threads: int, hooks: Sequence[Callback]) -> tuple[Objective, History]:
+            run = _start_run(problem, bag, weights, Machine(executor, threads), hooks)
             if checkpoint is not None:
                 _keep_checkpoint(run, problem, checkpoint)
-            networks.append(run.network)
-            histories.append(run.finish())
-            if bag == 0:
-                warn_if_constant(run.method.objective, problem.bags[0][0], run.history, machine)
-            del run  # frees the optimiser's state before the next is made
-    return Model(problem.recipe, problem.inputs, problem.task, networks, histories)
+            return run.method.objective, run.finish()
+
+        objectives, histories = zip(
+            *side_by_side(fit, recipe.bags, machine.threads, callbacks), strict=True
+        )
+    warn_if_constant(objectives[0], problem.bags[0][0], histories[0], machine)
+    networks = [objective.network for objective in objectives]
+    return Model(recipe, problem.inputs, problem.task, networks, list(histories), problem.encoder)
 
 
 def checked_threads(threads: int | None) -> int:
@@ -113,6 +122,7 @@ def _start_run(
         objective.network.weights = weights
     else:
         objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
+    assert recipe.epochs != "auto"
     return Run(
         _method(recipe, objective, examples, seed, machine),
         recipe.epochs,
@@ -129,7 +139,7 @@ def _method(
     if isinstance(recipe.optimizer, LBFGS):
         function = FullBatch(objective, examples, recipe.penalties, machine)
         return QuasiNewton(function, recipe.optimizer)
-    batch_size = len(examples.rows) if recipe.batch_size == "full" else recipe.batch_size
+    batch_size = recipe.rows_per_batch(len(examples.rows))
     return Descent(
         objective,
         examples,
