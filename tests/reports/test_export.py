@@ -140,12 +140,13 @@ def test_labels_come_back_as_they_were_given(exported, labels, tmp_path):
     ("last", "y"),
     [
         (fn.Dense(1, "sigmoid"), np.array(["no", "yes"])[CLASSES % 2]),
+        (fn.Dense(3, "sigmoid"), CLASSES),
         (fn.Dense(5, "sigmoid"), (ROWS > 0).astype(int)),
         (fn.Dense(1), 300 + 50 * ROWS[:, 0]),
         (fn.Dense(2), ROWS[:, :2] * [1, 1000]),
         (fn.Dense(1, "exp"), np.abs(ROWS[:, 0])),
     ],
-    ids=["binary", "multilabel", "regression", "two outputs", "counts"],
+    ids=["binary", "one against the rest", "multilabel", "regression", "two outputs", "counts"],
 )
 @pytest.mark.parametrize("rows", [1, 40])
 def test_scaled_and_averaged_networks_answer_as_the_model_does(exported, last, y, rows):

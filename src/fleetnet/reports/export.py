@@ -18,6 +18,11 @@ def export_onnx(model: Model, path: PathLike) -> None:
             f"export_onnx takes a fleetnet model, not {type(model).__name__}. "
             "For a fitted estimator, pass its model_."
         )
+    if model.encoder is not None:
+        raise InputError(
+            "This model reads a table's text and dates itself, which ONNX cannot do. Serve it with "
+            "fleetnet.load, or train on an array of numbers, without an encoding, and export that."
+        )
     if find_spec("onnx") is None:
         raise InputError("Exporting needs the onnx package: pip install 'fleetnet[onnx]'.")
     from fleetnet.reports.onnx_model import to_onnx

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fleetnet.engine import Array, Shape
+from fleetnet.engine import Array, Shape, Values, row_sum
 from fleetnet.errors import InputError
 from fleetnet.methods.convolution import AvgPool, Conv2D, MaxPool, image_shape
 from fleetnet.methods.layers import Arrays, Layer
@@ -106,6 +106,8 @@ def _answers(graph: Graph, task: Task, outputs: Value) -> dict[str, Value]:
             outputs = graph.node("Concat", rest, outputs, shape=(1, 2), axis=1)
         place = graph.node("ArgMax", outputs, shape=(1,), dtype=np.int64, axis=1, keepdims=0)
         label = graph.node("Gather", _labels(task.classes), place, shape=(1,))
+        if task.normalizes:
+            outputs = graph.map(_shares, outputs)
         return {"prediction": label, "probabilities": outputs}
     assert isinstance(task, MultiLabel | Regression)
     shape = (1,) if task.flat else outputs.shape
@@ -119,6 +121,11 @@ def _answers(graph: Graph, task: Task, outputs: Value) -> dict[str, Value]:
         centre, spread = (part.astype(outputs.dtype) for part in task.scaling)
         outputs = graph.node("Add", graph.node("Mul", outputs, spread), centre)
     return {"prediction": graph.reshape(outputs, shape)}
+
+
+def _shares(scores: Values) -> Values:
+    positive = np.maximum(scores, float(np.finfo(np.float32).tiny))
+    return positive / row_sum(positive)
 
 
 def _labels(classes: Array) -> Array:

@@ -1,0 +1,25 @@
+"""The report's plots. Each draws on the matplotlib axes `ax`, or on new ones, and returns them."""
+
+from fleetnet.plots.classes import confusion_matrix, reliability
+from fleetnet.plots.curves import sweep_curves, training_curves
+from fleetnet.plots.pictures import mistakes, weight_images
+from fleetnet.plots.regression import predicted_against_true, residuals
+from fleetnet.plots.scores import fold_scores, importance, learning_curve, sweep_scores
+from fleetnet.plots.squares import hinton, hinton_images
+
+__all__ = [
+    "confusion_matrix",
+    "fold_scores",
+    "hinton",
+    "hinton_images",
+    "importance",
+    "learning_curve",
+    "mistakes",
+    "predicted_against_true",
+    "reliability",
+    "residuals",
+    "sweep_curves",
+    "sweep_scores",
+    "training_curves",
+    "weight_images",
+]

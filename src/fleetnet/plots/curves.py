@@ -1,0 +1,90 @@
+"""Loss and error, epoch by epoch."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fleetnet.errors import InputError
+from fleetnet.plots.canvas import BLUE, GREY, INK, ORANGE, SERIES, axes, fit_scale, plain
+from fleetnet.studies.results import CrossValidation, Sweep, Trial
+from fleetnet.training.model import Model
+
+Measure: TypeAlias = Literal["loss", "error"]
+
+
+def training_curves(
+    result: Model | CrossValidation, measure: Measure = "loss", *, ax: Axes | None = None
+) -> Axes:
+    """Training and validation curves with the best epoch marked: a pair for each network or fold."""
+    _check(measure)
+    ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
+    histories = result.histories if isinstance(result, Model) else [m.history for m in models]
+    look = {"linewidth": 1.8} if len(histories) == 1 else {"linewidth": 1.1, "alpha": 0.7}
+    legend = {}
+    for history in histories:
+        train, valid = (getattr(history, f"{part}_{measure}") for part in ("train", "valid"))
+        legend["Training"] = _curve(ax, train, color=BLUE, **look)
+        if valid:
+            legend["Validation"] = _curve(ax, valid, color=ORANGE, **look)
+            best = history.best_epoch
+            name = f"Best epoch, {best}" if len(histories) == 1 else "Best epochs"
+            (legend[name],) = ax.plot(best, valid[best - 1], "o", c=INK, mfc="white", zorder=3)
+    _finish(ax, measure, models[0], "")
+    ax.legend(legend.values(), legend, frameon=False)
+    return ax
+
+
+def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = None) -> Axes:
+    """Every trial's validation curve: the best few in colour, the rest in grey.
+
+    A trial scored by folds shows its first fold.
+    """
+    _check(measure)
+    ax, trials = axes(ax), [trial for trial in sweep.ranked if not trial.diverged]
+    legend = {}
+    for rank, trial in enumerate(trials):
+        values = getattr(_validated(trial).history, f"valid_{measure}")
+        if rank < len(SERIES):
+            line = _curve(ax, values, color=SERIES[rank], linewidth=1.6, zorder=9 - rank)
+            legend[plain(f"{rank + 1}. {_short_label(trial)}", 40)] = line
+        else:
+            line = _curve(ax, values, color=GREY, linewidth=0.7, alpha=0.5)
+            legend[f"{len(trials) - len(SERIES)} more"] = line
+    _finish(ax, measure, _validated(trials[0]), "validation ")
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "fontsize": "small"}
+    columns = 2 if max(map(len, legend)) > 18 else 4
+    ax.legend(legend.values(), legend, frameon=False, ncols=columns, columnspacing=1, **below)
+    return ax
+
+
+def _validated(trial: Trial) -> Model:
+    folds = trial.validation
+    model = folds.models[0] if isinstance(folds, CrossValidation) else trial.model
+    assert model is not None
+    return model
+
+
+def _short_label(trial: Trial) -> str:
+    parts = [f"{x:.3g}" if isinstance(x, float) else str(x) for x in trial.settings.values()]
+    return ", ".join([*parts, f"seed {trial.recipe.seed}"] if trial.restart or not parts else parts)
+
+
+def _check(measure: str) -> None:
+    if measure not in ("loss", "error"):
+        raise InputError(f"The measure must be 'loss' or 'error', not {measure!r}.")
+
+
+def _curve(ax: Axes, values: list[float], **look: Any) -> Any:
+    marker = "." if len(values) == 1 else ""
+    return ax.plot(np.arange(1, len(values) + 1), values, marker=marker, **look)[0]
+
+
+def _finish(ax: Axes, measure: Measure, model: Model, part: str) -> None:
+    is_share = measure == "error" and model.task.name != "regression"
+    name = f"{part}{measure}".capitalize()
+    ax.set(xlabel="Epoch", ylabel=name if is_share or measure == "loss" else f"{name} (RMSE)")
+    ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    fit_scale(ax.yaxis, drawn, percent=is_share)

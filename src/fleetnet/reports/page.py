@@ -1,0 +1,102 @@
+"""The parts of a report, and their rendering as one HTML file that refers to no other."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from fleetnet.plots.canvas import GREY, INK, metric_name
+from fleetnet.reports.verdict import Verdict
+from fleetnet.studies.results import Estimate
+
+_INCHES_ACROSS = 10.6
+_STYLE = {
+    "font.size": 10,
+    "font.sans-serif": ["Helvetica Neue", "Segoe UI", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "svg.fonttype": "none",  # the browser draws the text, so any script shows
+    "svg.hashsalt": "fleetnet",
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "legend.fontsize": 9.5,
+    **dict.fromkeys(["text.color", "axes.labelcolor"], INK),
+    **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
+    **dict.fromkeys(["xtick.labelcolor", "ytick.labelcolor"], "#55606e"),
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    draw: Callable[..., Any]
+    """Takes the keyword `ax`."""
+    caption: str = ""
+    wide: bool = False
+    height: float = 3.3
+    """In inches. A wide plot of pictures is cut down to their height."""
+
+    def as_url(self) -> str:
+        width = _INCHES_ACROSS if self.wide else _INCHES_ACROSS / 2.1
+        figure, svg = Figure((width, self.height), layout="constrained"), BytesIO()
+        ax = self.draw(ax=figure.add_subplot())
+        if self.wide and ax.images:
+            margin = 0.45 if ax.axison else 0.1
+            figure.set_figheight(min(self.height, margin + (width - margin) * ax.get_data_ratio()))
+        figure.get_layout_engine().execute(figure)  # savefig would draw everything twice
+        figure.set_layout_engine(None)
+        figure.savefig(svg, format="svg", dpi=170, transparent=True, metadata={"Date": None})
+        return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+    wide: bool = False
+    words: int = 1
+    """How many of the first columns hold words. The rest hold numbers, and are set to the right."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    text: str
+    caption: str = ""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[Plot | Table | Listing]
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str
+    estimates: Sequence[Estimate]
+    """The headline first. Empty if there were no held-out rows."""
+    scored_on: str
+    verdict: Verdict
+    sections: Sequence[Section]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    warning: str = ""
+
+    def html(self, title: str) -> str:
+        loader = jinja2.PackageLoader("fleetnet.reports")
+        templates = jinja2.Environment(
+            loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+        )
+        templates.filters["metric_name"] = metric_name
+        with matplotlib.rc_context(), warnings.catch_warnings():
+            matplotlib.rcdefaults()
+            matplotlib.rcParams.update(_STYLE)
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            return templates.get_template("report.html").render(vars(self), title=title)

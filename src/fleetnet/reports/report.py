@@ -1,0 +1,208 @@
+"""`write_report`: one page that says how well a run, a cross-validation or a sweep did, and why."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fleetnet import plots
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike, write_atomically
+from fleetnet.plots.canvas import metric_name
+from fleetnet.reports import sections
+from fleetnet.reports.answers import answers
+from fleetnet.reports.page import Page, Plot, Section, Table
+from fleetnet.reports.trials import trials
+from fleetnet.reports.verdict import verdict
+from fleetnet.studies.assessment import assess
+from fleetnet.studies.predictions import pair
+from fleetnet.studies.results import Assessment, CrossValidation, Sweep
+from fleetnet.training.model import Model
+from fleetnet.training.splits import take_rows
+
+
+def write_report(
+    result: Model | CrossValidation | Sweep,
+    path: PathLike,
+    *,
+    train: Any = None,
+    valid: Any = None,
+    test: Any = None,
+    assessment: Assessment | None = None,
+    title: str = "",
+    facts: Mapping[str, Any] | None = None,
+) -> None:
+    """Writes a self-contained HTML page.
+
+    Args:
+        result: A model, or what `cross_validate` or `sweep` returned.
+        path: The file to write.
+        train: The `(X, y)` that it was given. A model's constant predictor learns from them, and a
+            study finds its held-out rows in them, for pictures and columns' importance.
+        valid: `(X, y)` to judge a model on, if there is no `test`; or those that a sweep was given.
+        test: `(X, y)` that nothing was fitted or chosen on.
+        assessment: What `assess` made of a model's judged rows, for another metric or interval.
+        title: The data's name.
+        facts: Names and values to add under the title.
+    """
+    if isinstance(result, Model):
+        page = _run(result, train, valid, test, assessment)
+    elif isinstance(result, CrossValidation):
+        page = _cross_validation(result, train)
+    elif isinstance(result, Sweep):
+        page = _sweep(result, train, valid, test)
+    else:
+        raise InputError(
+            "write_report takes a model, or the result of cross_validate or sweep, "
+            f"not {type(result).__name__}. For a fitted estimator, pass its model_."
+        )
+    write_atomically(path, replace(page, facts={**page.facts, **(facts or {})}).html(title))
+
+
+def _run(model: Model, train: Any, valid: Any, test: Any, found: Assessment | None) -> Page:
+    part, given = ("validation", valid) if test is None else ("test", test)
+    if found is None and given is not None:
+        X, y, weights = pair(given, part)
+        train_y = None if train is None else pair(train, "train")[1]
+        found = assess(model, X, y, train_y=train_y, sample_weight=weights)
+    warning = ""
+    if found is None:
+        warning = "No rows were held out, so there is no score. Give test rows for one."
+    elif given is None:
+        part = "held-out"
+    elif test is None:
+        warning = "If these rows chose the epoch or the settings, the score is flattered. Give test rows for one to quote."
+    estimates = {} if found is None else found.estimates
+    return Page(
+        "Training run",
+        list(estimates.values()),
+        "" if found is None else f"on {len(found.predictions):,} {part} rows",
+        verdict(model.recipe, model.histories, estimates),
+        [
+            sections.training("Training", model, model),
+            *([] if found is None else _held_out(f"The {part} rows", model, found, given)),
+            sections.weights("Weights", model),
+            sections.recipe("Recipe", model),
+        ],
+        _facts(model) | {"Epochs": _epochs(model)},
+        warning,
+    )
+
+
+def _cross_validation(result: CrossValidation, train: Any) -> Page:
+    model, estimates = result.models[0], result.estimates
+    rows = [
+        [
+            number,
+            f"{len(fold.train_rows):,}",
+            f"{len(fold.rows):,}",
+            _epochs(fold.model),
+            result.headline.format(fold.assessment.headline.value),
+        ]
+        for number, fold in enumerate(result.folds, 1)
+    ]
+    header = ["Fold", "Trained on", "Scored on", "Epochs", metric_name(result.headline.metric)]
+    caption = "The interval allows for the folds' overlapping training rows."
+    scores = Plot("Scores", partial(plots.fold_scores, result), caption, height=3)
+    return Page(
+        "Cross-validation",
+        list(estimates.values()),
+        f"over {result.scored_on}",
+        verdict(model.recipe, [m.history for m in result.models], estimates),
+        [
+            sections.training("Training", result, model),
+            Section("Folds", [scores, Table("By fold", header, rows)]),
+            *_out_of_fold("Each row, by the fold that held it out", result, train),
+            sections.weights("Weights in fold 1", model),
+            sections.recipe("Recipe", model),
+        ],
+        _facts(model),
+    )
+
+
+def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
+    best, model, chosen = sweep.best, sweep.best.model, sweep.best.validation
+    assert model is not None and chosen is not None
+    if sweep.test is not None:
+        scored_on = f"of the winner, on {len(sweep.test.predictions):,} test rows"
+        given = _rows_of(train, sweep.test_rows) if test is None else test
+        details = _held_out("The winner on the test rows", model, sweep.test, given)
+        warning = sweep.tested_all * (
+            "Every trial was scored on the test rows. The winner was chosen without them; "
+            "choose by their scores, and they are test rows no longer."
+        )
+    else:
+        scored_on = f"of the winner, on {sweep.scored_on}"
+        warning = "These rows chose the winner, which flatters its score. Give test rows for one to quote."
+        if isinstance(chosen, CrossValidation):
+            details = _out_of_fold("The winner on its folds", chosen, train)
+        else:
+            given = _rows_of(train, sweep.valid_rows) if valid is None else valid
+            details = _held_out("The winner on the validation rows", model, chosen, given)
+    curves = chosen if isinstance(chosen, CrossValidation) else model
+    histories = (
+        [m.history for m in chosen.models]
+        if isinstance(chosen, CrossValidation)
+        else model.histories
+    )
+    return Page(
+        "Sweep",
+        list((sweep.test or chosen).estimates.values()),
+        scored_on,
+        verdict(model.recipe, histories, chosen.estimates),
+        [
+            trials(sweep),
+            sections.training("The winner's training", curves, model),
+            *details,
+            sections.weights("The winner's weights", model),
+            sections.recipe("The winner's recipe", model),
+        ],
+        {"Trials": len(sweep.trials), "Chosen on": sweep.scored_on, "Winner": best.label},
+        warning,
+    )
+
+
+def _held_out(title: str, model: Model, found: Assessment, given: Any) -> list[Section]:
+    if given is None:
+        return [answers(title, found.predictions)]
+    X, y, _ = pair(given, "held-out")
+    answered = answers(title, found.predictions, _pictures(model, X))
+    return [answered] if model.encoder is None else [answered, sections.columns([(model, X, y)])]
+
+
+def _out_of_fold(title: str, result: CrossValidation, train: Any) -> list[Section]:
+    model, predictions = result.models[0], result.out_of_fold
+    if train is None or not (sections.takes_pictures(model) or model.encoder):
+        return [answers(title, predictions, rows=result.rows)]
+    if model.encoder is None:
+        return [answers(title, predictions, _pictures(model, _rows_of(train, result.rows)[0]))]
+    folds = [(fold.model, *_rows_of(train, fold.rows)) for fold in result.folds]
+    return [answers(title, predictions, rows=result.rows), sections.columns(folds)]
+
+
+def _rows_of(train: Any, rows: Any) -> Any:
+    if train is None or rows is None:
+        return None
+    X, y, _ = pair(train, "train")
+    if rows.max() >= len(y):
+        raise InputError(f"train has only {len(y)} rows: give the X and y that the study had.")
+    return take_rows(X, rows), y[rows]
+
+
+def _pictures(model: Model, X: Any) -> Any:
+    return np.reshape(X, (-1, *model.inputs.shape)) if sections.takes_pictures(model) else None
+
+
+def _facts(model: Model) -> dict[str, Any]:
+    classes = "" if model.classes is None else f", {len(model.classes):,} classes"
+    networks = f" in {len(model.networks)} networks" * (len(model.networks) > 1)
+    return {
+        "Task": f"{model.task.name}{classes}",
+        "Parameters": f"{model.parameter_count:,}{networks}",
+    }
+
+
+def _epochs(model: Model) -> str:
+    return " to ".join(map(str, dict.fromkeys(f(map(len, model.histories)) for f in (min, max))))
