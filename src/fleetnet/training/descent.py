@@ -12,7 +12,7 @@ from fleetnet.methods.schedules import Clock
 from fleetnet.training.batches import Batches, Machine, Span, spans
 from fleetnet.training.objective import Examples, Ledger, Objective, Score
 from fleetnet.training.passes import Gradient
-from fleetnet.training.updates import Updates
+from fleetnet.training.updates import Updates, penalty_of
 
 if TYPE_CHECKING:
     from fleetnet.training.loop import Run
@@ -37,14 +37,24 @@ class Descent:
         seed: int = 0,
         machine: Machine = Machine(),  # noqa: B008
         sums_gradients: bool = False,
+        sums_penalty: bool = False,
     ) -> None:
         self.objective, self.examples, self.penalties = objective, examples, penalties
-        self.orders, self.seed = orders, seed
+        self.orders, self.seed, self._sums_penalty = orders, seed, sums_penalty
         network, rows = objective.network, len(examples.rows)
         self.batch_size = min(batch_size, rows)
         self.steps_taken = 0
-        self._steps = np.arange(1.0, -(-rows // self.batch_size) + 1)
-        self.updates = Updates(network, optimizer, penalties, len(self._steps), sums_gradients)
+        self.batch_rows = np.minimum(self.batch_size, np.arange(rows, 0, -self.batch_size))
+        """How many rows each step of an epoch takes."""
+        self._steps = np.arange(1.0, len(self.batch_rows) + 1)
+        self.updates = Updates(
+            network,
+            optimizer,
+            penalties,
+            self.batch_rows / rows,
+            sums_gradients=sums_gradients,
+            sums_penalty=sums_penalty,
+        )
         self.ledger = Ledger(rows, network.dtype)
         if self.batch_size <= _LARGEST_WHOLE_BATCH:
             self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, machine).run
@@ -62,6 +72,12 @@ class Descent:
         self._pass(self.seed, _NOISE_STREAM, number)
         self.steps_taken += len(self._steps)
         return self.ledger.score(self.examples, self.objective.task), rate
+
+    def penalty(self) -> float:
+        """The last epoch's running mean if that is summed, or else the penalty at its end."""
+        if self._sums_penalty:
+            return self.updates.running_penalty()
+        return penalty_of(self.objective.network, self.penalties)
 
     def starting_loss(self) -> float:
         """The loss of the last epoch's first batch."""

@@ -23,7 +23,10 @@ _EXPLOSION = 1e6
 
 
 class Run:
-    """A training run. After each epoch it is handed to the callbacks, which may steer it."""
+    """A training run. After each epoch it is handed to the callbacks, which may steer it.
+
+    A run that `may_diverge` goes on whatever its loss, and fails only if its final weights do.
+    """
 
     def __init__(
         self,
@@ -34,6 +37,7 @@ class Run:
         rules: Sequence[StoppingRule] = (),
         callbacks: Sequence[Callback] = (),
         bag: int = 0,
+        may_diverge: bool = False,
     ) -> None:
         self.method, self.epochs, self.callbacks = method, epochs, list(callbacks)
         self.bag = bag
@@ -43,6 +47,7 @@ class Run:
         self.best: list[Array] = []
         """With early stopping, the parameters after the best epoch so far."""
         self.loss_limit = math.inf
+        self._may_diverge, self._kept_epoch = may_diverge, 0
         self._validate, self._rules = validate, rules
         self._early = next((rule for rule in rules if isinstance(rule, EarlyStopping)), None)
         self._tracks_change = any(isinstance(rule, SmallUpdate) for rule in rules)
@@ -64,6 +69,15 @@ class Run:
     def stop(self, reason: str = "a callback stopped it") -> None:
         self.history.stop_reason = self.history.stop_reason or reason
 
+    def keep_best(self) -> None:
+        """Makes this epoch the best so far: the run will end with these weights."""
+        self._kept_epoch, self.best = self.epoch, self._snapshot()
+
+    def restore_best(self) -> None:
+        self.history.best_epoch = self._kept_epoch or self.history.best_epoch
+        for tensor, values in zip(self.network.tensors, self.best, strict=False):
+            tensor.values[...] = values
+
     def set_learning_rate(self, rate: Any) -> None:
         """From the next epoch on, uses this number or schedule."""
         if not isinstance(self.method, Descent):
@@ -77,23 +91,21 @@ class Run:
         """Trains until something stops it. With early stopping, restores the best weights."""
         self._before = self._snapshot() if self._tracks_change else []
         self.method.minimize(self)
-        for tensor, values in zip(self.network.tensors, self.best, strict=False):
-            tensor.values[...] = values
+        self.restore_best()
         if not all(np.isfinite(tensor.values).all() for tensor in self.network.tensors):
             raise self._divergence()
         return self.history
 
     def end_epoch(self, score: Score, learning_rate: float) -> None:
-        history, penalties = self.history, self.method.penalties
+        history = self.history
         history.train_loss.append(score.loss)
         history.train_error.append(score.error)
         history.learning_rate.append(learning_rate)
         if self.epoch == 1:
             self.loss_limit = _EXPLOSION * max(1.0, abs(self.method.starting_loss()))
-        if not (math.isfinite(score.loss) and score.loss <= self.loss_limit):
+        if not (self._may_diverge or (math.isfinite(score.loss) and score.loss <= self.loss_limit)):
             raise self._divergence()
-        weights = (t.values for t in self.network.tensors if t.declared.is_weight)
-        history.penalty.append(penalties.value(weights) if penalties.l1 or penalties.l2 else 0.0)
+        history.penalty.append(self.method.penalty())
         self._record_validation()
         for rule in self._rules:
             if reason := rule.reason(self):
@@ -122,7 +134,7 @@ class Run:
             history.best_epoch = self.epoch
             return
         score = self._validate()
-        if math.isnan(score.loss):
+        if math.isnan(score.loss) and not self._may_diverge:
             raise self._divergence()
         history.valid_loss.append(score.loss)
         history.valid_error.append(score.error)
@@ -131,7 +143,7 @@ class Run:
         if self.epoch == 1 or figures[-1] < figures[history.best_epoch - 1]:
             history.best_epoch = self.epoch
             if self._early is not None:
-                self.best = self._snapshot()
+                self.keep_best()
 
     def _snapshot(self) -> list[Array]:
         return [tensor.values.copy() for tensor in self.network.tensors]

@@ -1,62 +1,167 @@
 """Runs trained networks forward, in bounded memory, from any number of threads."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from math import prod
+from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, add_scaled, available_cores, copy
-from fleetnet.training.batches import Batches, Machine, Span
+from fleetnet.engine import Array, Plan, Values, add_scaled, available_cores, build, copy, row_sum
+from fleetnet.engine.cores import keep_off_this_core
+from fleetnet.errors import InputError
+from fleetnet.training.batches import Span
 from fleetnet.training.inputs import Inputs, is_sparse, require_finite
 from fleetnet.training.network import Network
 from fleetnet.training.passes import piece_size
 
-_FEW_ROWS = 256
+_BLOCK_ELEMENTS = 1 << 17
+"""The inputs and outputs of one block: enough to hide Python's share, and still in the cache."""
+_MOST_PIECES = 8
+_WORK_PER_THREAD = 20_000_000
+"""The multiply-adds that repay starting a thread."""
 
 
 class Predictor:
-    """The mean output of some networks, after their first `depth` layers."""
+    """The mean output of some networks, after their first `depth` layers.
+
+    It reads their weights afresh at every call.
+    """
 
     def __init__(self, networks: Sequence[Network], inputs: Inputs, depth: int) -> None:
-        self._networks, self._inputs, self._depth = networks, inputs, depth
-        self._dtype, self._width = networks[0].dtype, prod(networks[0].shapes[depth])
-        self._idle: dict[int, list[tuple[Array, Array, Batches]]] = defaultdict(list)
+        self.networks, self.inputs, self.depth = networks, inputs, depth
+        self.width = prod(networks[0].shapes[depth])
+        self._piece = piece_size(networks[0])
+        fitting = _BLOCK_ELEMENTS // (self._piece * (prod(inputs.shape) + self.width))
+        self._block = self._piece * min(max(fitting, 1), _MOST_PIECES)
+        self._work = sum(tensor.values.size for network in networks for tensor in network.tensors)
+        # Planning takes longer than thousands of rows do, so programs are kept between calls.
+        self._idle: dict[tuple[int, Any], list[_Forward]] = defaultdict(list)
 
-    def __call__(self, matrix: Any, threads: int | None = None) -> Array:
-        require_finite(matrix)
+    def __call__(
+        self, matrix: Any, threads: int | None = None, finish: Callable[[Array], Array] = copy
+    ) -> Array:
+        """`finish` turns each block of outputs into answers, so that only those are kept."""
         rows = matrix.shape[0]
-        if rows > _FEW_ROWS or is_sparse(matrix):
-            outputs, batches = self._plan(matrix, threads or available_cores())
-            batches.run()
-            return outputs
-        # Planning would take longer than a few rows do, so plans are kept, with their own input.
-        capacity = 1 << (rows - 1).bit_length()
         try:
-            staging, outputs, batches = self._idle[capacity].pop()
+            if is_sparse(matrix):
+                if rows * matrix.shape[1] > _BLOCK_ELEMENTS:
+                    return self._in_blocks(matrix, threads, finish, self._sparse, 16 * self._block)
+                matrix = matrix.toarray()
+            if rows <= self._block:
+                return finish(self._dense(matrix))
+            return self._in_blocks(matrix, threads, finish, self._dense, self._block)
+        except FloatingPointError:
+            require_finite(matrix)
+            raise InputError(
+                f"The outputs overflow {self.networks[0].dtype}: X holds values too large "
+                "for this model. Scale X as the training rows were."
+            ) from None
+
+    def _dense(self, block: Array) -> Array:
+        rows = len(block)
+        size = 1 << (rows - 1).bit_length()
+        capacity = size if size < self._piece else self._block
+        idle = self._idle[capacity, block.dtype]
+        try:
+            forward = idle.pop()
         except IndexError:
-            staging = np.zeros((capacity, matrix.shape[1]))
-            outputs, batches = self._plan(staging, threads=1)
-        staging[:rows] = matrix
-        batches.run()
-        result = outputs[:rows].copy()
-        self._idle[capacity].append((staging, outputs, batches))
-        return result
+            # Spare rows repeat a real one, because zeros might overflow once they are scaled.
+            staging = np.repeat(block[:1], capacity, axis=0)
+            forward = _Forward(self, staging, min(capacity, self._piece))
+        forward.matrix[:rows] = block
+        outputs = forward(rows)
+        idle.append(forward)
+        return outputs
 
-    def _plan(self, matrix: Any, threads: int) -> tuple[Array, Batches]:
-        rows = matrix.shape[0]
-        order, outputs = np.arange(rows), np.empty((rows, self._width), self._dtype)
+    def _sparse(self, block: Any) -> Array:
+        rows = block.shape[0]
+        require_finite(block)
+        return _Forward(self, block, min(rows, self._piece))(rows)
 
-        def plan_batch(plan: Plan, span: Span) -> None:
-            x = self._inputs.gather(plan, matrix, span.of_rows(order))
-            mean: Any = 0.0
-            for network in self._networks:
-                layers = network.layers[: self._depth]
-                y = network.forward(plan, x, training=False, layers=layers)[-1].y
-                y = plan.reshape(y, (span.rows, self._width))
-                mean = plan.map(add_scaled, mean, 1 / len(self._networks), y)
-            plan.map(copy, mean, out=span.of_rows(outputs))
+    def _in_blocks(
+        self,
+        matrix: Any,
+        threads: int | None,
+        finish: Callable[[Array], Array],
+        forward: Callable[[Any], Array],
+        size: int,
+    ) -> Array:
+        rows, like = matrix.shape[0], finish(np.ones((1, self.width), self.networks[0].dtype))
+        answers = np.empty((rows, *like.shape[1:]), like.dtype)
+        workers = max(1, min(threads or available_cores(), rows * self._work // _WORK_PER_THREAD))
+        size = min(size, -(-rows // (workers * self._piece)) * self._piece)
 
-        size, machine = piece_size(self._networks[0]), Machine(threads=threads)
-        return outputs, Batches(rows, size, plan_batch, self._dtype, machine)
+        def answer(start: int) -> None:
+            answers[start : start + size] = finish(forward(matrix[start : start + size]))
+
+        _share(answer, range(0, rows, size), workers)
+        return answers
+
+
+class _Forward:
+    """A program for one thread, which passes the first rows of `matrix` forward, by pieces."""
+
+    def __init__(self, owner: Predictor, matrix: Any, piece: int) -> None:
+        networks, dtype = owner.networks, owner.networks[0].dtype
+        span = Span(0, -(-matrix.shape[0] // piece), 0, piece)
+        order = np.minimum(np.arange(span.steps * piece), matrix.shape[0] - 1)
+        self.matrix, self._piece = matrix, piece
+        self._outputs = np.empty((len(order), owner.width), dtype)
+        self._faults = np.zeros((piece, 1), dtype)
+
+        plan = Plan(dtype)
+        x = owner.inputs.gather(plan, matrix, span.of_rows(order))
+        if matrix.dtype.kind == "f" and not is_sparse(matrix):
+            flat = plan.reshape(x, (piece, matrix.shape[1]))
+            plan.map(_faults_in, flat, self._faults, out=self._faults)
+        mean: Any = 0.0
+        for network in networks:
+            y = network.forward(plan, x, training=False, layers=network.layers[: owner.depth])[-1].y
+            y = plan.reshape(y, (piece, owner.width))
+            mean = y if len(networks) == 1 else plan.map(add_scaled, mean, 1 / len(networks), y)
+        outputs = span.of_rows(self._outputs)
+        plan.map(_deliver, mean, self._faults, out=[outputs, self._faults])
+        self._run = build(plan).run
+
+    def __call__(self, rows: int) -> Array:
+        self._run(0, -(-rows // self._piece))
+        if np.count_nonzero(self._faults):
+            raise FloatingPointError
+        return self._outputs[:rows].copy()
+
+
+def _faults_in(x: Values, faults: Values) -> Values:
+    """Stays zero while every value is finite. In the plan, this check reads only the cache."""
+    return faults + row_sum(x - x)
+
+
+def _deliver(y: Values, faults: Values) -> Values:
+    return y, _faults_in(y, faults)
+
+
+def _share(work: Callable[[int], None], items: Sequence[int], workers: int) -> None:
+    """Does the work for each item, here and on helper threads, until the first error."""
+    waiting, errors = deque(items), list[BaseException]()
+
+    def take_part() -> None:
+        try:
+            while not errors:
+                try:
+                    item = waiting.popleft()
+                except IndexError:
+                    return
+                work(item)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [Thread(target=take_part) for _ in range(min(workers, len(items)) - 1)]
+    for helper in helpers:
+        helper.start()
+    keep_off_this_core(helpers)
+    take_part()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]

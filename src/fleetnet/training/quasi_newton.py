@@ -11,6 +11,7 @@ from fleetnet.methods.penalties import Penalties
 from fleetnet.training.batches import Machine
 from fleetnet.training.objective import Examples, Objective, Score
 from fleetnet.training.passes import Gradient
+from fleetnet.training.updates import penalty_of
 
 if TYPE_CHECKING:
     from fleetnet.training.loop import Run
@@ -24,7 +25,8 @@ class FullBatch:
     ) -> None:
         self.objective, self.examples, self.penalties = objective, examples, penalties
         self.tensors = objective.network.tensors
-        self.score = Score(math.nan, math.nan)
+        self.score, self.penalty = Score(math.nan, math.nan), math.nan
+        """The two parts of the value, at the last point."""
         self._gradient = Gradient(objective, examples, len(examples.rows), machine)
         ends = np.cumsum([tensor.values.size for tensor in self.tensors]).tolist()
         self.parts = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
@@ -48,8 +50,8 @@ class FullBatch:
             if tensor.declared.is_weight:
                 g = penalties.gradient(g, tensor.values, penalties.l1, penalties.l2)
             slope[part].reshape(g.shape)[...] = g if tensor.mask is None else g * tensor.mask
-        weights = (tensor.values for tensor in self.tensors if tensor.declared.is_weight)
-        return self.score.loss + penalties.value(weights), slope
+        self.penalty = penalty_of(self.objective.network, penalties)
+        return self.score.loss + self.penalty, slope
 
 
 class QuasiNewton:
@@ -93,6 +95,9 @@ class QuasiNewton:
             run.end_epoch(self.function.score, math.nan)
         if not run.stopped:
             run.stop("L-BFGS converged" if self.result.success else "L-BFGS could go no further")
+
+    def penalty(self) -> float:
+        return self.function.penalty
 
     def starting_loss(self) -> float:
         return self.function.score.loss

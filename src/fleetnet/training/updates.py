@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Values, add_scaled
+from fleetnet.engine import Array, Plan, Values, add_scaled, row_sum
 from fleetnet.methods.optimizers import SGD, Optimizer
 from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.schedules import Clock
 from fleetnet.training.batches import Span
 from fleetnet.training.network import Network, Tensor
+
+
+def penalty_of(network: Network, penalties: Penalties) -> float:
+    if not (penalties.l1 or penalties.l2):
+        return 0.0
+    return penalties.value(t.values for t in network.tensors if t.declared.is_weight)
 
 
 class Updates:
@@ -18,10 +24,21 @@ class Updates:
         network: Network,
         optimizer: Optimizer,
         penalties: Penalties,
-        steps: int,
+        shares: Array,
+        *,
         sums_gradients: bool = False,
+        sums_penalty: bool = False,
     ) -> None:
-        self.optimizer, self.penalties = optimizer, penalties
+        """`shares` holds each step's share of the epoch's rows."""
+        self.optimizer, self.penalties, steps = optimizer, penalties, len(shares)
+        self._shares = shares.astype(network.dtype)
+        self.strengths = np.full((2, steps), [[penalties.l1], [penalties.l2]], network.dtype)
+        """Each step's l1 and l2. Those that are not zero may be changed between epochs."""
+        # The update already has each weight in a register, so it sums the penalty of each row.
+        penalized = [t for t in network.tensors if sums_penalty and t.declared.is_weight]
+        ends = np.cumsum([0] + [len(tensor.values) for tensor in penalized])
+        self._penalty = np.zeros((ends[-1], 1), network.dtype)
+        self._penalty_of = dict(zip(penalized, np.split(self._penalty, ends[1:]), strict=False))
         self.state = {t: [t.zeros() for _ in optimizer.state] for t in network.tensors}
         self.gradient_sums = {t: t.zeros() for t in network.tensors} if sums_gradients else {}
         names = optimizer.coefficients(Clock(1, 1, np.arange(1.0, steps + 1)))
@@ -35,9 +52,14 @@ class Updates:
             column[:] = values[name]
         rate = values["learning_rate"]
         self._descent[:] = -rate
+        self._penalty.fill(0)
         for total in self.gradient_sums.values():
             total[...] = 0
         return float(rate[0] if isinstance(rate, np.ndarray) else rate)
+
+    def running_penalty(self) -> float:
+        """With `sums_penalty`: the mean, over the epoch's rows, of the penalty that each met."""
+        return float(np.add.reduce(self._penalty, None, np.float64))
 
     def plan(self, plan: Plan, span: Span, tensor: Tensor, gradient: Array) -> None:
         w, is_weight = tensor.values, tensor.declared.is_weight
@@ -55,28 +77,33 @@ class Updates:
         spared = () if tensor.declared.is_weight else self.optimizer.spares_biases
         names = [name for name in self.coefficients if name not in spared]
         state, total = self.state[tensor], self.gradient_sums.get(tensor)
+        kept = state if total is None else [*state, total]
+        metered = (penalties.l1 or penalties.l2) and tensor in self._penalty_of
+        meters = [self._penalty_of[tensor]] if metered else []
 
-        def update(
-            w: Values, g: Values, l1: Values, l2: Values, mask: Values, *rest: Values
-        ) -> Values:
-            now = dict.fromkeys(spared, 0.0) | dict(zip(names, rest, strict=False))
-            kept = rest[len(names) :]
+        def update(w: Values, g: Values, mask: Values, *rest: Values) -> Values:
+            share, l1, l2, *others = rest
+            now = dict.fromkeys(spared, 0.0) | dict(zip(names, others, strict=False))
+            before, sums = others[len(names) :][: len(state)], others[len(names) + len(state) :]
+            if meters:
+                sums[-1] += share * l1 * row_sum(abs(w)) if penalties.l1 else 0
+                sums[-1] += share * l2 * 0.5 * row_sum(w * w) if penalties.l2 else 0
             g = penalties.gradient(g, w, l1, l2)
             g = g if tensor.mask is None else g * mask
-            result = self.optimizer.holding(now).update(w, g, *kept[: len(state)])
+            if total is not None:
+                sums[0] += g
+            result = self.optimizer.holding(now).update(w, g, *before)
             w, *after = result if isinstance(result, tuple) else (result,)
-            w = w if tensor.mask is None else w * mask
-            return w, *after, *(running + g for running in kept[len(state) :])
+            return (w if tensor.mask is None else w * mask), *after, *sums
 
-        kept = state if total is None else [*state, total]
+        columns = [self._shares, *self.strengths, *(self.coefficients[name] for name in names)]
         plan.map(
             update,
             tensor.values,
             gradient,
-            penalties.l1,
-            penalties.l2,
             1.0 if tensor.mask is None else tensor.mask,
-            *(span.of_steps(self.coefficients[name]) for name in names),
+            *map(span.of_steps, columns),
             *kept,
-            out=[tensor.values, *kept],
+            *meters,
+            out=[tensor.values, *kept, *meters],
         )
