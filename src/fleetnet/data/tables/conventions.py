@@ -1,0 +1,57 @@
+"""Telling which of two conventions a column follows: is 1.234 a thousand, is 01/02 in January?"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+import polars as pl
+
+Convention = TypeVar("Convention")
+
+
+@dataclass(frozen=True)
+class Evidence(Generic[Convention]):
+    votes: Counter[Convention] = field(default_factory=Counter)
+    """For each convention, how many cells it alone can read."""
+    doubts: int = 0
+    """How many cells the two read differently."""
+    example: str = ""
+    """One of those."""
+
+    @classmethod
+    def weigh(cls, text: pl.Series, readings: Mapping[Convention, pl.Series]) -> Self:
+        (one, by_one), (other, by_other) = readings.items()
+        votes = {
+            one: int((by_one.is_not_null() & by_other.is_null()).sum()),
+            other: int((by_other.is_not_null() & by_one.is_null()).sum()),
+        }
+        doubtful = text.filter(by_one != by_other)
+        return cls(+Counter(votes), len(doubtful), doubtful[0] if len(doubtful) else "")
+
+    @property
+    def verdict(self) -> Convention | None:
+        """The clear winner, if any. One typing slip does not decide for a hundred cells."""
+        if not self.votes:
+            return None
+        ((winner, votes),) = self.votes.most_common(1)
+        is_clear = votes >= 0.8 * self.votes.total() and votes >= 0.02 * self.doubts
+        return winner if is_clear else None
+
+    def settle(self, usual: Convention | None) -> Convention | None:
+        """The verdict or, if no cell speaks against it, what is usual elsewhere."""
+        if self.verdict is not None:
+            return self.verdict
+        return usual if set(self.votes) <= {usual} else None
+
+    def revise(self, learnt: Convention | None) -> Convention | None:
+        """Training's convention, unless the column has plainly changed to the other one."""
+        if learnt is None or (learnt not in self.votes and self.votes.total() > 1):
+            return learnt if self.verdict is None else self.verdict
+        return learnt
+
+
+def consensus(columns: Iterable[Evidence[Convention]]) -> Convention | None:
+    """The convention of all the columns that show one, if they agree."""
+    verdicts = {evidence.verdict for evidence in columns} - {None}
+    return verdicts.pop() if len(verdicts) == 1 else None

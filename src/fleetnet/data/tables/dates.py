@@ -1,0 +1,127 @@
+"""Dates and times as people write them, as seconds since 1970 (UTC) or since midnight."""
+
+import re
+
+import polars as pl
+
+from fleetnet.data.tables.cells import as_text, is_text, spread
+from fleetnet.data.tables.conventions import Evidence
+from fleetnet.errors import InputError
+
+_DAY = 86_400
+_SPREADSHEET_DAYS_TO_1970 = 25_569
+_FIELDS = {"%Y": r"[12]\d{3}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
+_CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
+_FORMATS_BY_DAY_FIRST = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
+_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_CLOCK = (
+    r"(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
+    r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?$"
+)
+_VERSION = r"^(?:\d\.\d+|\d+\.\d)\.\d\d$"
+
+
+def parse_dates(cells: pl.Series, day_first: bool | None) -> pl.Series:
+    """Seconds, and nulls. `day_first` matters only to the cells that could be read both ways."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.dt.epoch("us") / 1e6
+    text = as_text(cells)
+    distinct = text.unique().drop_nulls()
+    seconds = _iso(distinct)
+    if seconds.has_nulls():
+        rest = seconds.is_null().arg_true()
+        readings = _readings(distinct.gather(rest))
+        seconds = seconds.scatter(
+            rest, readings[bool(day_first)].fill_null(readings[not day_first])
+        )
+    return spread(distinct, seconds, text)
+
+
+def parse_day_numbers(numbers: pl.Series) -> pl.Series:
+    """A spreadsheet cell that loses its date format shows a count of days, such as 45292."""
+    days = pl.first()
+    seconds = ((days - _SPREADSHEET_DAYS_TO_1970) * _DAY).round()
+    return numbers.to_frame().select(pl.when(days.is_between(1e4, 8e4)).then(seconds)).to_series()
+
+
+def parse_times(cells: pl.Series) -> pl.Series:
+    clock = as_text(cells).str.to_lowercase().str.extract_groups(f"^{_CLOCK}").struct.unnest()
+    return clock.select(_seconds_of_day().alias(cells.name)).to_series()
+
+
+def order_evidence(cells: pl.Series) -> Evidence[bool]:
+    """The evidence on whether the day comes first."""
+    if not is_text(cells):
+        return Evidence()
+    text = as_text(cells)
+    text = text.filter(~text.str.contains(r"^\d{4}"))
+    return Evidence.weigh(text, _readings(text)) if len(text) else Evidence()
+
+
+def choose_order(name: str, evidence: Evidence[bool], usual: bool | None) -> bool | None:
+    """Whether the day comes first, or None if nothing shows it and nothing depends on it."""
+    if usual is None and re.match(r"\d+\.\d+\.", evidence.example):
+        usual = True  # no country writes month.day.year
+    day_first = evidence.settle(usual)
+    if day_first is None and evidence.doubts:
+        raise InputError(
+            f"In column {name!r}, the date {evidence.example!r} may have its day or its month "
+            "first. Say which with --day-first or --no-day-first "
+            "(in Python, convert the column, or pass day_first= to read_table)."
+        )
+    return day_first
+
+
+def _iso(text: pl.Series) -> pl.Series:
+    """The fast way, for what programs write."""
+    cell = pl.first()
+    moments = (cell.str.to_datetime(form, time_unit="us", strict=False) for form in _ISO_FORMATS)
+    seconds = pl.when(cell.str.contains(r"^[12]\d{3}-")).then(pl.coalesce(moments).dt.epoch("us"))
+    return text.to_frame().select(seconds / 1e6).to_series()
+
+
+def _readings(text: pl.Series) -> dict[bool, pl.Series]:
+    """The cells' values with the day first, and with the month first."""
+    text = text.str.to_lowercase()
+    clock = text.str.extract_groups(rf"[\st]{_CLOCK}").struct.unnest()
+    time = pl.when(pl.col("hour").is_null()).then(0).otherwise(_seconds_of_day())
+    seconds = clock.select(time).to_series()
+    days = text.str.replace(rf"(?:,?\s+(?:at\s+)?|t){_CLOCK}", "")
+    distinct = days.unique()
+    words = (
+        distinct.str.replace(_VERSION, "")
+        .str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1 $2 $3")
+        .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
+        .str.replace(r"(\d)(?:st|nd|rd|th)\b(?: of)?", "$1")
+        .str.replace(r"([a-z]{3})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?", " $1 ")
+        .str.replace_all(r"[\s,./-]+", " ")
+        .str.strip_chars()
+        .to_frame("words")
+    )
+    clear = [*map(_day, _CLEAR_FORMATS), *map(_day, _MONTH_FORMATS)]
+    readings = {}
+    for day_first, formats in _FORMATS_BY_DAY_FIRST.items():
+        midnights = words.select(pl.coalesce(*clear, *map(_day, formats))).to_series()
+        readings[day_first] = spread(distinct, midnights, days) + seconds
+    return readings
+
+
+def _day(form: str) -> pl.Expr:
+    # Unchecked, %Y would take the 24 of "1 2 24" for the year 24.
+    shape = " ".join(_FIELDS[field] for field in form.split())
+    words = pl.when(pl.col("words").str.contains(f"^{shape}$")).then("words")
+    if "%d" not in form:
+        words, form = words + " 1", f"{form} %d"
+    return words.str.to_date(form, strict=False).dt.epoch("s").cast(pl.Float64)
+
+
+def _seconds_of_day() -> pl.Expr:
+    def number(part: str) -> pl.Expr:
+        return pl.col(part).cast(pl.Float64, strict=False)
+
+    half, hour = pl.col("half"), number("hour")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    ahead = 60 * number("hours_ahead").fill_null(0) + number("minutes_ahead").fill_null(0)
+    ahead = pl.when(pl.col("sign") == "-").then(-ahead).otherwise(ahead)
+    return 60 * (60 * hour + number("minute") - ahead) + number("second").fill_null(0)

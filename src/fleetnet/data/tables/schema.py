@@ -1,0 +1,169 @@
+"""How a model's table was read in training, so that every later table is read in the same way."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple, Self
+
+import polars as pl
+from pydantic import TypeAdapter
+from pydantic.dataclasses import dataclass
+
+from fleetnet.data.tables import guessing, screening
+from fleetnet.data.tables.cells import as_text, is_gap, sample
+from fleetnet.data.tables.columns import Column, LeftOut
+from fleetnet.data.tables.frames import as_table
+from fleetnet.data.tables.table import Key, Table, counted, listing
+from fleetnet.errors import InputError
+
+
+class Reading(NamedTuple):
+    column: Column
+    values: pl.Series
+    """Finite floats with NaN for gaps or, for a category, strings with nulls."""
+    notes: list[str]
+    """What could not be read, or is newly empty."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    layout: tuple[str, ...]
+    """Every column of training's file, the target and the ignored ones too."""
+    target: str | None = None
+    named: bool = True
+
+    @classmethod
+    def learn(
+        cls, data: Any, *, categorical: Iterable[Key] = (), numeric: Iterable[Key] = ()
+    ) -> Self:
+        """Give it the training rows only. A column whose type is stated is never left out."""
+        table = as_table(data)
+        categories, numbers = set(map(table.find, categorical)), set(map(table.find, numeric))
+        if both := categories & numbers:
+            raise InputError(f"{listing(sorted(both))} cannot be both categorical and numeric.")
+
+        def guess(cells: pl.Series) -> Column:
+            if cells.name in categories:
+                return guessing.as_category(cells)
+            return (guessing.as_number if cells.name in numbers else guessing.guess_type)(cells)
+
+        samples = {name: sample(table.column(name)) for name in table.names}
+        guesses = guessing.with_conventions(list(map(guess, samples.values())), samples, table)
+        columns = [
+            _screened(column, table.column(column.name), column.name in categories | numbers)
+            for column in guesses
+        ]
+        if all(isinstance(column, LeftOut) for column in columns):
+            columns = _last_resort(guesses, columns)
+        return cls(tuple(columns), table.layout, table.target, table.named)
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if not isinstance(column, LeftOut)]
+
+    @property
+    def layouts(self) -> dict[int, list[str]]:
+        """What the columns of a table without a header are taken to be, by their number."""
+        layouts = [
+            list(self.layout),
+            [name for name in self.layout if name != self.target],
+            [column.name for column in self.columns],
+            [column.name for column in self.used],
+        ]
+        return {len(names): names for names in layouts}
+
+    def describe(self) -> list[tuple[str, str]]:
+        return [(column.name, column.describe()) for column in self.columns]
+
+    def read(self, data: Any) -> Iterator[Reading]:
+        """The used columns, one at a time so that a large table is never in memory twice."""
+        table = self.align(as_table(data))
+        sources = [(column, table.match(column.name)) for column in self.used]
+        missing = [column.name for column, name in sources if name is None]
+        if missing and not table.sparse:
+            raise InputError(
+                f"The model needs {listing(missing)}, which this table lacks. "
+                f"Its columns are {listing(table.names)}."
+            )
+        return (
+            _read(column, table.column(name) if name else pl.zeros(len(table), eager=True), table)
+            for column, name in sources
+        )
+
+    def apply(self, data: Any) -> tuple[pl.DataFrame, list[str]]:
+        """All that `read` gives, at once."""
+        readings = list(self.read(data))
+        frame = pl.DataFrame([reading.values for reading in readings])
+        return frame, [note for reading in readings for note in reading.notes]
+
+    def align(self, table: Table) -> Table:
+        """Gives training's names to a table that must be matched by position."""
+        if table.sparse or (table.named and self.named):
+            return table
+        if table.named and all(column.name in table.pieces for column in self.used):
+            return table
+        if not (table.named or self.named) and table.layout == self.layout:
+            return table
+        width = table.shape[1]
+        if width not in self.layouts:
+            raise InputError(
+                f"The table has {counted(width, 'column')}, but the model takes "
+                f"{' or '.join(map(str, sorted(self.layouts)))}. Without a header on both this table "
+                "and training's, columns are matched by position."
+            )
+        return table.renamed(self.layouts[width])
+
+    def to_data(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        return TypeAdapter(cls).validate_python(data)
+
+
+def _screened(column: Column, cells: pl.Series, is_stated: bool) -> Column:
+    values = column.parse(cells)
+    if not is_stated:
+        if reason := screening.reason_to_leave_out(column, values):
+            return LeftOut(column.name, reason=reason)
+        if screening.is_code(column, values):
+            column = guessing.as_category(sample(cells))
+    return replace(column, has_gaps=values.has_nulls())
+
+
+def _last_resort(guesses: list[Column], screened: list[Column]) -> list[Column]:
+    """With nothing else to learn from, evenly spaced numbers are a measurement after all."""
+    columns = [
+        guess if isinstance(column, LeftOut) and column.reason == screening.ROW_NUMBER else column
+        for guess, column in zip(guesses, screened, strict=True)
+    ]
+    if columns == screened:
+        reasons = "; ".join(f"{column.name!r} is {column.describe()}" for column in columns[:20])
+        raise InputError(
+            f"No column is left to learn from ({reasons}). "
+            "To keep one, name it with --categorical or --numeric."
+        )
+    return columns
+
+
+def _read(learnt: Column, cells: pl.Series, table: Table) -> Reading:
+    column = learnt.suited_to(cells, table)
+    values = column.parse(cells).alias(column.name)
+    notes = []
+    if column.describe() != learnt.describe():
+        notes.append(f"read as '{column.describe()}', where training had '{learnt.describe()}'")
+    if values.has_nulls():
+        lost = cells.filter(values.is_null())
+        unread = as_text(lost.filter(~is_gap(lost)))
+        if len(unread):
+            notes.append(
+                f"{counted(len(unread), 'cell')} could not be read as a {column.kind}, such as "
+                f"{unread[0][:40]!r}, and went in as empty"
+            )
+        if len(lost) > len(unread) and not column.has_gaps:
+            notes.append(f"{counted(len(lost) - len(unread), 'empty cell')}; training had none")
+        elif len(lost) == len(cells) > 1 and not len(unread):
+            notes.append("every cell is empty")
+    if column.kind != "category":
+        values = values.fill_null(float("nan"))
+    return Reading(learnt, values, [f"{column.name}: {note}" for note in notes])
