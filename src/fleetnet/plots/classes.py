@@ -35,7 +35,7 @@ def confusion_matrix(scored: Scored, *, ax: Axes | None = None) -> Axes:
     colours[counts == 0] = 0.97, 0.975, 0.98, 1
     ax.imshow(colours, interpolation="none")
     if len(counts) <= _MOST_NUMBERED_CLASSES:
-        size = min(12, 380 / len(counts) / max(4, len(f"{counts.max():.0f}") + 1))
+        size = min(11, 430 / len(counts) / max(4, len(f"{counts.max():.0f}") + 1))
         for (row, column), count in np.ndenumerate(counts):
             if count:
                 colour = "white" if depth[row, column] > 0.6 else INK

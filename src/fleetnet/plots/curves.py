@@ -22,16 +22,17 @@ def training_curves(
     ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
     histories = result.histories if isinstance(result, Model) else [m.history for m in models]
     look = {"linewidth": 1.8} if len(histories) == 1 else {"linewidth": 1.1, "alpha": 0.7}
-    legend = {}
+    legend, curves = {}, []
     for history in histories:
         train, valid = (getattr(history, f"{part}_{measure}") for part in ("train", "valid"))
+        curves.append(valid or train)
         legend["Training"] = _curve(ax, train, color=BLUE, **look)
         if valid:
             legend["Validation"] = _curve(ax, valid, color=ORANGE, **look)
             best = history.best_epoch
             name = f"Best epoch, {best}" if len(histories) == 1 else "Best epochs"
             (legend[name],) = ax.plot(best, valid[best - 1], "o", c=INK, mfc="white", zorder=3)
-    _finish(ax, measure, models[0], "")
+    _finish(ax, measure, models[0], "", curves)
     ax.legend(legend.values(), legend, frameon=False)
     return ax
 
@@ -43,16 +44,22 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
     """
     _check(measure)
     ax, trials = axes(ax), [trial for trial in sweep.ranked if not trial.diverged]
+    curves = [getattr(_validated(trial).history, f"valid_{measure}") for trial in trials]
     legend = {}
-    for rank, trial in enumerate(trials):
-        values = getattr(_validated(trial).history, f"valid_{measure}")
+    for rank, (trial, values) in enumerate(zip(trials, curves, strict=True)):
         if rank < len(SERIES):
             line = _curve(ax, values, color=SERIES[rank], linewidth=1.6, zorder=9 - rank)
-            legend[plain(f"{rank + 1}. {_short_label(trial)}", 40)] = line
+            legend[plain(f"#{rank + 1}: {_short_label(trial)}", 40)] = line
         else:
             line = _curve(ax, values, color=GREY, linewidth=0.7, alpha=0.5)
             legend[f"{len(trials) - len(SERIES)} more"] = line
-    _finish(ax, measure, _validated(trials[0]), "validation ")
+    _finish(ax, measure, _validated(trials[0]), "validation ", curves[: len(SERIES)])
+    # Trials that blew up would flatten the rest, so they run off the top.
+    shown = np.concatenate(curves)
+    shown = shown[shown <= 1.5 * max(map(max, curves[: len(SERIES)]))]
+    if shown.size and shown.max() < max(map(max, curves)):
+        ax.dataLim.intervaly = shown.min(), shown.max()
+        ax.autoscale_view()
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "fontsize": "small"}
     columns = 2 if max(map(len, legend)) > 18 else 4
     ax.legend(legend.values(), legend, frameon=False, ncols=columns, columnspacing=1, **below)
@@ -81,10 +88,10 @@ def _curve(ax: Axes, values: list[float], **look: Any) -> Any:
     return ax.plot(np.arange(1, len(values) + 1), values, marker=marker, **look)[0]
 
 
-def _finish(ax: Axes, measure: Measure, model: Model, part: str) -> None:
+def _finish(ax: Axes, measure: Measure, model: Model, part: str, curves: list[list[float]]) -> None:
+    """The `curves` that matter most choose the scale."""
     is_share = measure == "error" and model.task.name != "regression"
     name = f"{part}{measure}".capitalize()
     ax.set(xlabel="Epoch", ylabel=name if is_share or measure == "loss" else f"{name} (RMSE)")
     ax.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
-    fit_scale(ax.yaxis, drawn, percent=is_share)
+    fit_scale(ax.yaxis, np.concatenate(curves), percent=is_share)

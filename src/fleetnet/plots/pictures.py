@@ -25,8 +25,8 @@ def weight_images(
     images = unit_images(model, count, shape)
     peaks = np.abs(images).max(axis=(1, 2, 3), keepdims=True)
     images = 0.5 + 0.5 * images / np.where(peaks > 0, peaks, 1)
-    columns = len(images) if len(images) <= 12 else ceil(sqrt(3 * len(images)))
-    return _show(axes(ax, grid=False), sheet(images, columns), "RdBu_r")
+    columns = len(images) if len(images) <= 16 else max(12, ceil(sqrt(3 * len(images))))
+    return _show(axes(ax, grid=False), sheet(_enlarged(images), columns), "RdBu_r")
 
 
 def mistakes(scored: Scored, images: Any, *, count: int = 24, ax: Axes | None = None) -> Axes:
@@ -44,14 +44,15 @@ def mistakes(scored: Scored, images: Any, *, count: int = 24, ax: Axes | None = 
         return ax
     worst = predictions[rows]
     pairs = [
-        f"{plain(a, 14)} → {plain(b, 14)}" for a, b in zip(worst.y, worst.predicted, strict=True)
+        f"{plain(a, 16)} → {plain(b, 16)}" for a, b in zip(worst.y, worst.predicted, strict=True)
     ]
-    if max(map(len, pairs)) > 12:
+    wordy = max(map(len, pairs)) > 12
+    if wordy:
         pairs = [pair.replace(" → ", "\n→ ", 1) for pair in pairs]
     tiles = images[rows].reshape(len(rows), *images.shape[1:3], -1).astype(float)
-    tiles = (tiles - tiles.min()) / (np.ptp(tiles) or 1)
-    (height, width), columns = tiles.shape[1:3], min(12, count)
-    below, beside = ceil(width * (0.65 if "\n" in pairs[0] else 0.45)), ceil(width / 10)
+    tiles = _enlarged((tiles - tiles.min()) / (np.ptp(tiles) or 1))
+    (height, width), columns = tiles.shape[1:3], min(8 if wordy else 12, count)
+    below, beside = ceil(width * (0.6 if wordy else 0.4)), ceil(width * (0.45 if wordy else 0.1))
     _show(ax, sheet(tiles, columns, (below, beside), trim=False), "gray")
     for place, pair in enumerate(pairs):
         down, across = divmod(place, columns)
@@ -99,6 +100,12 @@ def sheet(tiles: Array, columns: int, gap: Shape | None = None, trim: bool = Tru
     grid = cells.reshape(rows, columns, *cells.shape[1:]).swapaxes(1, 2)
     whole = grid.reshape(rows * (height + below), -1, channels)
     return whole[: -below if trim else None, :-beside]
+
+
+def _enlarged(tiles: Array) -> Array:
+    """Repeats the pixels of tiny images, so that the gaps between them can be thin."""
+    times = max(1, 24 // tiles.shape[2])
+    return tiles.repeat(times, axis=1).repeat(times, axis=2)
 
 
 def _show(ax: Axes, picture: Array, colours: str) -> Axes:

@@ -52,7 +52,9 @@ def sweep_scores(sweep: Sweep, setting: str | None = None, *, ax: Axes | None = 
         places, along, other = np.array(values, float), ax.xaxis, ax.yaxis
         if all(isinstance(x, int) for x in values):
             along.set_major_locator(MaxNLocator(7, integer=True))
-        fit_scale(along, places)
+        fit_scale(along, places, span=8)
+        if len(steps := np.unique(places)) <= 7 and len(steps) < len(places):
+            along.set_ticks(steps, [f"{x:.4g}" for x in steps])
     else:  # words read better down the side
         names = list(dict.fromkeys(map(str, values)))
         places, along, other = np.array([names.index(str(x)) for x in values]), ax.yaxis, ax.xaxis

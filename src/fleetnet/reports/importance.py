@@ -23,9 +23,8 @@ def permutation_importance(
     if repeats < 1 or rows < 2:
         raise InputError("Permutation importance needs at least one repeat, and two rows.")
     encoder = model.encoder
-    if encoder is not None:  # encode once, and shuffle a column's features together
-        X, model = encoder.transform(X), replace(model, encoder=None)
-    matrix, y, random = model.inputs.matrix(X), as_targets(y), np.random.default_rng(seed)
+    matrix, y, random = model.matrix(X), as_targets(y), np.random.default_rng(seed)
+    model = replace(model, encoder=None)  # encode once, and shuffle a column's features together
     require_same_length(matrix, y)
     sample = random.choice(len(y), min(len(y), rows), replace=False)
     matrix, y = matrix[sample].toarray() if is_sparse(matrix) else matrix[sample], y[sample]

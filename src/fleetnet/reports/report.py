@@ -17,10 +17,10 @@ from fleetnet.reports.page import Page, Plot, Section, Table
 from fleetnet.reports.trials import trials
 from fleetnet.reports.verdict import verdict
 from fleetnet.studies.assessment import assess
-from fleetnet.studies.predictions import pair
 from fleetnet.studies.results import Assessment, CrossValidation, Sweep
 from fleetnet.training.model import Model
 from fleetnet.training.splits import take_rows
+from fleetnet.training.tasks import as_targets
 
 
 def write_report(
@@ -47,6 +47,9 @@ def write_report(
         title: The data's name.
         facts: Names and values to add under the title.
     """
+    for name, given in {"train": train, "valid": valid, "test": test}.items():
+        if given is not None and not (isinstance(given, tuple | list) and len(given) == 2):
+            raise InputError(f"{name} must be a pair (X, y).")
     if isinstance(result, Model):
         page = _run(result, train, valid, test, assessment)
     elif isinstance(result, CrossValidation):
@@ -64,9 +67,7 @@ def write_report(
 def _run(model: Model, train: Any, valid: Any, test: Any, found: Assessment | None) -> Page:
     part, given = ("validation", valid) if test is None else ("test", test)
     if found is None and given is not None:
-        X, y, weights = pair(given, part)
-        train_y = None if train is None else pair(train, "train")[1]
-        found = assess(model, X, y, train_y=train_y, sample_weight=weights)
+        found = assess(model, *given, train_y=None if train is None else train[1])
     warning = ""
     if found is None:
         warning = "No rows were held out, so there is no score. Give test rows for one."
@@ -167,7 +168,7 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
 def _held_out(title: str, model: Model, found: Assessment, given: Any) -> list[Section]:
     if given is None:
         return [answers(title, found.predictions)]
-    X, y, _ = pair(given, "held-out")
+    X, y = given
     answered = answers(title, found.predictions, _pictures(model, X))
     return [answered] if model.encoder is None else [answered, sections.columns([(model, X, y)])]
 
@@ -185,7 +186,7 @@ def _out_of_fold(title: str, result: CrossValidation, train: Any) -> list[Sectio
 def _rows_of(train: Any, rows: Any) -> Any:
     if train is None or rows is None:
         return None
-    X, y, _ = pair(train, "train")
+    X, y = train[0], as_targets(train[1])
     if rows.max() >= len(y):
         raise InputError(f"train has only {len(y)} rows: give the X and y that the study had.")
     return take_rows(X, rows), y[rows]

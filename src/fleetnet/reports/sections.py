@@ -82,7 +82,7 @@ def weights(title: str, model: Model) -> Section:
         caption = f"The strongest 48 of {count:,}. " * (count > 48) + "Each has its own scale"
         coloured = model.inputs.shape[2:] == (3,)
         caption += ", with zero as grey." if coloured else "; red is positive and blue negative."
-        size = 4 if count > 12 else 1.4
+        size = 4 if count > 16 else 1.4
         parts.append(Plot(units, partial(plots.weight_images, model), caption, True, size))
         if over_pixels and prod(model.inputs.shape[:2]) <= 64 * 64:
             name = f"Hinton diagrams of the strongest {units.lower()}"

@@ -42,7 +42,7 @@ def verdict(
 
 
 def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) -> Verdict:
-    if history.valid_loss and (reason := _overtraining(recipe, history, estimates)):
+    if history.valid_loss and (reason := _rise(recipe, history)):
         return Verdict("over-trained", reason, _remedies(recipe, history))
     loss = estimates.get("log_loss") or estimates.get("rmse")
     if loss is not None and loss.value >= 0.99 * loss.baseline:
@@ -58,8 +58,10 @@ def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) 
             "No validation rows were scored during training, so over-training would not show.",
             "Give validation rows, or add early stopping, which holds some out.",
         )
-    if reason := _undertraining(recipe, history):
+    if reason := _fall(recipe, history):
         return Verdict("under-trained", reason, "Try more epochs, a higher rate, or more units.")
+    if reason := _gap(recipe, history, estimates):
+        return Verdict("over-trained", reason, _remedies(recipe, history))
     return Verdict(
         "fine",
         "The validation loss has levelled off, and the weights that were kept are near its lowest.",
@@ -68,19 +70,27 @@ def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) 
     )
 
 
-def _overtraining(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) -> str:
-    kept = history.best_epoch - 1 if recipe.early_stopping else -1
-    losses, errors = history.valid_loss, history.valid_error
+def _kept(recipe: Recipe, history: History) -> int:
+    return history.best_epoch - 1 if recipe.early_stopping else -1
+
+
+def _rise(recipe: Recipe, history: History) -> str:
+    kept, losses, errors = _kept(recipe, history), history.valid_loss, history.valid_error
     lowest = int(np.argmin(losses))
     if losses[kept] - losses[lowest] > _margin(history, _RISE):
-        overconfident = recipe.task != "regression" and errors[kept] <= errors[lowest]
-        return (
+        reason = (
             f"The validation loss was lowest in epoch {lowest + 1}, at {losses[lowest]:.3g}, and "
             f"then rose to {losses[kept]:.3g}."
-            + " The error did not rise, so the harm is overconfident probabilities."
-            * overconfident
         )
-    seen, unseen = history.train_error[kept], errors[kept]
+        if recipe.task != "regression" and errors[kept] <= errors[lowest]:
+            reason += " The error did not rise, so the harm is overconfident probabilities."
+        return reason
+    return ""
+
+
+def _gap(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) -> str:
+    kept = _kept(recipe, history)
+    seen, unseen = history.train_error[kept], history.valid_error[kept]
     if unseen > 2 * seen and unseen - seen > _GAP * _constant_error(estimates):
         style = ".3g" if recipe.task == "regression" else ".1%"
         return (
@@ -89,15 +99,17 @@ def _overtraining(recipe: Recipe, history: History, estimates: Mapping[str, Esti
     return ""
 
 
-def _undertraining(recipe: Recipe, history: History) -> str:
+def _fall(recipe: Recipe, history: History) -> str:
     losses, count = history.valid_loss, len(history)
     if count < recipe.epochs:
         return ""
     if count == 1:
         return "It trained for one epoch only."
+    stretches = [(max(1, count // 5), _FALL)]
     # A decaying rate flattens any curve, so a longer fall counts too if nothing is overfitted yet.
-    close = losses[-1] - history.train_loss[-1] < _margin(history, 0.15)
-    for epochs, share in [(max(1, count // 5), _FALL), *[(count // 2, 3 * _FALL)] * close]:
+    if losses[-1] - history.train_loss[-1] < _margin(history, _RISE):
+        stretches.append((count // 2, 3 * _FALL))
+    for epochs, share in stretches:
         before, after = min(losses[:-epochs]), min(losses[-epochs:])
         if before - after > _margin(history, share):
             return (

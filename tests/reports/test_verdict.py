@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import fleetnet as fn
+from fleetnet.reports.verdict import verdict
+from fleetnet.studies.results import Estimate
+
+T = np.arange(1, 31)
+FALLING, LEVEL, TURNING = 2 / T**0.5, 0.3 + np.exp(-T / 2), 0.3 + np.exp(-T / 2) + 0.01 * T
+LEARNT = {
+    "accuracy": Estimate("accuracy", 0.9, 0.1, True),
+    "log_loss": Estimate("log_loss", 0.3, 2.3, False),
+}
+RECIPE = fn.Recipe([fn.Output()], epochs=30, task="classification")
+STOPPING = RECIPE.with_settings({"stop": fn.EarlyStopping(50)})
+
+
+def history(valid, train_error=0.08, valid_error=0.1):
+    return fn.History(
+        train_loss=list(0.9 * valid),
+        train_error=[train_error] * 30,
+        valid_loss=list(valid),
+        valid_error=[valid_error] * 30,
+        best_epoch=int(np.argmin(valid)) + 1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "curves", "kind"),
+    [
+        (RECIPE, history(FALLING), "under-trained"),
+        (RECIPE, history(LEVEL), "fine"),
+        (RECIPE, history(LEVEL - 5), "fine"),
+        (RECIPE, history(np.exp(-T / 2)), "fine"),
+        (RECIPE, history(TURNING), "over-trained"),
+        (STOPPING, history(TURNING), "fine"),
+        (RECIPE, history(LEVEL, train_error=0, valid_error=0.2), "over-trained"),
+        (RECIPE, history(LEVEL, train_error=0, valid_error=0.02), "fine"),
+        (RECIPE, fn.History(train_loss=list(LEVEL)), "not judged"),
+    ],
+    ids=[
+        "falling",
+        "level",
+        "negative",
+        "solved",
+        "turning",
+        "restored",
+        "gap",
+        "small gap",
+        "none",
+    ],
+)
+def test_curves_get_their_verdict(recipe, curves, kind):
+    assert verdict(recipe, [curves], LEARNT).kind == kind
+
+
+def test_a_level_curve_is_not_fine_if_a_constant_does_as_well():
+    useless = {"rmse": Estimate("rmse", 5.0, 5.0, False)}
+    assert "no better than a constant" in verdict(RECIPE, [history(LEVEL)], useless).reason
+
+
+def test_over_training_names_the_best_epoch_and_the_remedy():
+    found = verdict(RECIPE, [history(TURNING)], LEARNT)
+    assert "epoch 8" in found.reason  # where exp(-t / 2) / 2 = 0.01
+    assert "early stopping" in found.advice
+
+
+def test_several_networks_get_their_commonest_verdict():
+    found = verdict(RECIPE, [history(LEVEL), history(FALLING), history(FALLING)], LEARNT)
+    assert found.kind == "under-trained"
+    assert "2 of 3" in found.reason
