@@ -8,6 +8,7 @@ import numpy as np
 
 from fleetnet.data.features import Categories, Feature, Scale, learn_features
 from fleetnet.data.tables import Schema, as_table
+from fleetnet.data.tables.table import counted
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
@@ -45,8 +46,7 @@ class Encoder:
             columns[reading.column.name] = features
             parts += [feature(reading.values).astype(np.float32) for feature in features]
         if not parts:
-            reasons = "; ".join(f"{name}: {how}" for name, how in schema.describe()[:10])
-            raise InputError(f"No column is left to learn from ({reasons}).")
+            raise InputError("No column varies over the training rows: there is nothing to learn.")
         return cls(schema, columns, ignored), np.column_stack(parts)
 
     def transform(self, X: Any) -> Array:
@@ -67,10 +67,9 @@ class Encoder:
             name = reading.column.name
             for feature in self.columns[name]:
                 if isinstance(feature, Categories) and len(new := feature.unknown(reading.values)):
-                    cells = "1 cell holds" if len(new) == 1 else f"{len(new):,} cells hold"
                     notices.append(
-                        f"{name}: {cells} a category that was unseen or rare in training, "
-                        f"such as {new[0]!r}"
+                        f"{name}: {counted(len(new), 'cell')} with a category that was unseen "
+                        f"or rare in training, such as {new[0][:40]!r}"
                     )
         return notices
 

@@ -66,13 +66,13 @@ class Model:
 
     def predict(self, X: Any, *, threads: int | None = None) -> Array:
         """A label or a number for each row, or a row of them for several outputs."""
-        return self.task.decode(self.outputs(X, threads=threads))
+        return self._predictor(self.matrix(X), threads, self.task.decode)
 
     def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
         """A row of probabilities for each row: one for each class, or for each label."""
-        if not isinstance(self.task, Classification | MultiLabel):
+        if not isinstance(self.task, (Classification, MultiLabel)):
             raise InputError("A regression model has no probabilities: use predict.")
-        return self.task.probabilities(self.outputs(X, threads=threads))
+        return self._predictor(self.matrix(X), threads, self.task.probabilities)
 
     def outputs(self, X: Any, *, threads: int | None = None) -> Array:
         """The values of the output units."""
