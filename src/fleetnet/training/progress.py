@@ -25,12 +25,12 @@ def show_progress(epochs: int, bags: int) -> Iterator[Callback]:
     columns = TextColumn("{task.description}"), BarColumn(20), TimeRemainingColumn(True, True)
     with Progress(*columns, TextColumn("{task.fields[figures]}"), console=console) as display:
         bar = display.add_task("starting", total=epochs * bags, figures="")
+        done: dict[int, int] = {}  # by network, since several may train side by side
 
         def update(run: Run) -> None:
-            done = run.bag * epochs + (epochs if run.stopped else run.epoch)
-            display.update(
-                bar, completed=done, description=_place(run, bags), figures=_figures(run)
-            )
+            done[run.bag] = epochs if run.stopped else run.epoch
+            place, figures = _place(run, bags), _figures(run)
+            display.update(bar, completed=sum(done.values()), description=place, figures=figures)
 
         yield update
 
