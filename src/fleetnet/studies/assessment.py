@@ -9,6 +9,7 @@ import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.studies.averaging import Ensemble
 from fleetnet.studies.metrics import ACCURACY, Metric, metrics_for
 from fleetnet.studies.predictions import Predictions
 from fleetnet.studies.results import Assessment, Estimate
@@ -21,7 +22,7 @@ _BLOCKS = 30
 
 
 def assess(
-    model: Model,
+    model: Model | Ensemble,
     X: Any,
     y: Any,
     *,
@@ -52,7 +53,7 @@ def assess(
         constant = predictions.constant(predictions.task.encode(train_y, "train_y"))
     count = len(predictions)
     ties = Splitter(None, per_row(groups, count, "groups"), per_row(time, count, "time"))
-    return judge(predictions, constant, metrics_for(model.task, metric), X, ties)
+    return judge(predictions, constant, metrics_for(model.task.name, metric), X, ties)
 
 
 def judge(

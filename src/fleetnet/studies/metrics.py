@@ -9,9 +9,9 @@ import numpy as np
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.studies.predictions import Predictions
-from fleetnet.studies.ranking import ranking_scores
 from fleetnet.studies.statistics import Interval
-from fleetnet.training.tasks import Classification, Regression, Task
+from fleetnet.training.recipe import TaskName
+from fleetnet.training.tasks import Classification
 from fleetnet.training.weighting import class_numbers
 
 
@@ -31,31 +31,18 @@ def _mean(p: Predictions, values: Array) -> float:
     return float(np.average(values, weights=p.weights))
 
 
-def _truth(p: Predictions) -> Array:
-    """Whether each row has each class, or each label."""
-    if isinstance(p.task, Classification):
-        return class_numbers(p.targets)[:, None] == np.arange(p.outputs.shape[1])
-    return p.targets > 0.5
-
-
 def _accuracy(p: Predictions) -> float:
     if isinstance(p.task, Classification):
         return _mean(p, p.outputs.argmax(axis=1) == class_numbers(p.targets))
-    return _mean(p, ((p.outputs > 0.5) == _truth(p)).all(axis=1))
+    return _mean(p, ((p.outputs > 0.5) == p.truth).all(axis=1))
 
 
 def _log_loss(p: Predictions) -> float:
     if isinstance(p.task, Classification):
         given = np.take_along_axis(p.outputs, class_numbers(p.targets)[:, None], axis=1)
     else:
-        given = np.where(_truth(p), p.outputs, 1 - p.outputs)
+        given = np.where(p.truth, p.outputs, 1 - p.outputs)
     return _mean(p, -np.log(np.maximum(given, np.finfo(given.dtype).eps), dtype=float).sum(axis=1))
-
-
-def _ranking(p: Predictions) -> tuple[float, float]:
-    # Of two classes, the second is the positive one.
-    first = int(isinstance(p.task, Classification) and p.outputs.shape[1] == 2)
-    return ranking_scores(_truth(p)[:, first:], p.outputs[:, first:], p.weights)
 
 
 def _residuals(p: Predictions) -> Array:
@@ -74,8 +61,8 @@ ACCURACY = Metric("accuracy", _accuracy)
 _FOR_LABELS = (
     ACCURACY,
     Metric("log_loss", _log_loss, False, (0, inf)),
-    Metric("roc_auc", lambda p: _ranking(p)[0]),
-    Metric("average_precision", lambda p: _ranking(p)[1]),
+    Metric("roc_auc", lambda p: p.ranking.roc_auc),
+    Metric("average_precision", lambda p: p.ranking.average_precision),
 )
 _FOR_NUMBERS = (
     Metric("rmse", lambda p: _mean(p, (_residuals(p) ** 2).mean(axis=1)) ** 0.5, False, (0, inf)),
@@ -84,14 +71,14 @@ _FOR_NUMBERS = (
 )
 
 
-def metrics_for(task: Task, metric: Any = None) -> list[Metric]:
+def metrics_for(task: TaskName, metric: Any = None) -> list[Metric]:
     """The chosen metric, followed by the task's usual ones."""
-    usual = _FOR_NUMBERS if isinstance(task, Regression) else _FOR_LABELS
+    usual = _FOR_NUMBERS if task == "regression" else _FOR_LABELS
     chosen = usual[0] if metric is None else next((m for m in usual if m.name == metric), None)
     if chosen is None:
         if any(m.name == metric for m in (*_FOR_LABELS, *_FOR_NUMBERS)):
             names = ", ".join(m.name for m in usual)
-            raise InputError(f"{metric} does not suit {task.name}: use one such as {names}.")
+            raise InputError(f"{metric} does not suit {task}: use one such as {names}.")
         from fleetnet.studies.scorers import from_scorer
 
         chosen = from_scorer(metric, [m.name for m in usual])

@@ -1,15 +1,17 @@
 """What was predicted for some rows, beside the truth. Every score is worked out from this."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from fleetnet.engine import Array
-from fleetnet.errors import InputError
+from fleetnet.studies.averaging import Ensemble
+from fleetnet.studies.ranking import Ranking, ranking_scores
 from fleetnet.training.model import Model, require_same_length
 from fleetnet.training.splits import take_rows
-from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task, as_targets
+from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.training.weighting import checked_weights, class_numbers
 
 
@@ -27,7 +29,12 @@ class Predictions:
 
     @classmethod
     def of(
-        cls, model: Model, X: Any, y: Any, sample_weight: Any = None, threads: int | None = None
+        cls,
+        model: Model | Ensemble,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        threads: int | None = None,
     ) -> Self:
         task = unscaled(model.task)
         targets, outputs = task.encode(y), plain_outputs(model, X, threads)
@@ -51,6 +58,19 @@ class Predictions:
     def probabilities(self) -> Array | None:
         return None if isinstance(self.task, Regression) else self.outputs
 
+    @property
+    def truth(self) -> Array:
+        """Whether each row has each class, or each label."""
+        if isinstance(self.task, Classification):
+            return class_numbers(self.targets)[:, None] == np.arange(self.outputs.shape[1])
+        return self.targets > 0.5
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        # Of two classes, the second is the positive one.
+        first = int(isinstance(self.task, Classification) and self.outputs.shape[1] == 2)
+        return ranking_scores(self.truth[:, first:], self.outputs[:, first:], self.weights)
+
     def __len__(self) -> int:
         return len(self.targets)
 
@@ -73,15 +93,8 @@ def unscaled(task: Task) -> Task:
     return replace(task, scaling=None) if isinstance(task, Regression) else task
 
 
-def plain_outputs(model: Model, X: Any, threads: int | None = None) -> Array:
+def plain_outputs(model: Model | Ensemble, X: Any, threads: int | None = None) -> Array:
     if isinstance(model.task, Classification | MultiLabel):
         return model.predict_proba(X, threads=threads)
     values = model.predict(X, threads=threads)
     return values.reshape(len(values), -1)
-
-
-def pair(given: Any, name: str) -> tuple[Any, Array, Any]:
-    """X, y and any weights of rows that the caller keeps apart."""
-    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-        raise InputError(f"{name} must be a pair (X, y), or a share of the rows such as 0.2.")
-    return given[0], as_targets(given[1], f"the {name} y"), given[2] if len(given) == 3 else None

@@ -4,12 +4,19 @@ Every fold of every classifier reports these. Here they share one sort, whereas 
 take longer to import than most networks do to train.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fleetnet.engine import Array
 
 
-def ranking_scores(truth: Array, scores: Array, weights: Array | None) -> tuple[float, float]:
+class Ranking(NamedTuple):
+    roc_auc: float
+    average_precision: float
+
+
+def ranking_scores(truth: Array, scores: Array, weights: Array | None) -> Ranking:
     """Their means over the columns that have both kinds of row, or NaN if none has."""
     mass = np.ones(len(truth)) if weights is None else weights
     areas = [
@@ -18,7 +25,7 @@ def ranking_scores(truth: Array, scores: Array, weights: Array | None) -> tuple[
         if mass[positive].any() and mass[~positive].any()
     ]
     roc_auc, average_precision = np.mean(areas, axis=0) if areas else (np.nan, np.nan)
-    return float(roc_auc), float(average_precision)
+    return Ranking(float(roc_auc), float(average_precision))
 
 
 def _areas(positive: Array, scores: Array, mass: Array) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fleetnet.engine import Array
-from fleetnet.studies.averaging import average
+from fleetnet.studies.averaging import Ensemble, average
 from fleetnet.studies.predictions import Predictions
 from fleetnet.training.model import Model
 from fleetnet.training.recipe import Recipe
@@ -93,7 +93,7 @@ class CrossValidation:
     def out_of_fold(self) -> Predictions:
         """For each of `rows`, the answer of the first model that did not train on it."""
         parts = [fold.assessment.predictions for fold in self.folds]
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("targets", "outputs", "weights")
             if getattr(parts[0], name) is not None
@@ -114,7 +114,7 @@ class CrossValidation:
         return [fold.model for fold in self.folds]
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> Model | Ensemble:
         """The average of the folds' models."""
         return average(self.models)
 
@@ -132,10 +132,17 @@ class Trial:
     restart: int
     validation: Assessment | CrossValidation | None
     """None if it diverged."""
-    model: Model | None
-    """By folds, their average or, once it has met the test rows or won, a fit to all the rows."""
+    fitted: Model | None = None
+    """By folds, only a trial that wins or meets the test rows gets a fit of its own."""
     failure: str = ""
     test: Assessment | None = None
+
+    @property
+    def model(self) -> Model | Ensemble | None:
+        """The trial's own fit or, failing that, the average of its folds' models."""
+        if self.fitted is None and isinstance(self.validation, CrossValidation):
+            return self.validation.model
+        return self.fitted
 
     @property
     def diverged(self) -> bool:

@@ -93,6 +93,12 @@ class Splitter:
         count = len(labels)
         return cls(classes, per_row(groups, count, "groups"), per_row(time, count, "time"), seed)
 
+    def of_rows(self, rows: Array) -> Self:
+        """The splitter of data that has only those rows."""
+        arrays = (None if x is None else x[rows] for x in (self.classes, self.groups, self.time))
+        classes, groups, time = arrays
+        return type(self)(classes, groups, time, self.seed)
+
     def parts(self, rows: Array, valid: float, test: float) -> Parts:
         """`valid` and `test` are shares of all these rows."""
         for name, share in ("valid", valid), ("test", test):

@@ -1,0 +1,172 @@
+"""A sweep: many recipes on the same rows, one winner, and one look at the test rows."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+from fleetnet.errors import DivergenceError, InputError, TrainingWarning
+from fleetnet.files import PathLike
+from fleetnet.studies import search_space
+from fleetnet.studies.folds import summarize
+from fleetnet.studies.holdout import Holdout, hold_out
+from fleetnet.studies.metrics import Metric, metrics_for
+from fleetnet.studies.results import Fold, Sweep, Trial
+from fleetnet.studies.study import Fit, Job, Sample, Study
+from fleetnet.studies.workers import Workers, workers_for
+from fleetnet.training.network import Network
+from fleetnet.training.problem import Problem, pose
+from fleetnet.training.recipe import Recipe
+
+
+def sweep(
+    recipe: Recipe,
+    vary: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    valid: Any = None,
+    test: Any = None,
+    folds: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    metric: Any = None,
+    sample_weight: Any = None,
+    draws: int | None = None,
+    restarts: int = 1,
+    test_all: bool = False,
+    threads: int | None = None,
+    cluster: Any = None,
+    out: PathLike | None = None,
+    progress: bool = False,
+) -> Sweep:
+    """Tries settings, and picks the best. See `cross_validate` for the arguments not given here.
+
+    Args:
+        vary: Values for paths such as "optimizer.learning_rate" or "layers.0.units". "depth",
+            "width" and "parameters" reshape the hidden Dense layers, the last to fit a budget.
+        valid: `(X, y)`, or a share of the rows, to choose on. Without it or `folds`, a fifth.
+        test: `(X, y)`, or a share of the rows, that only the winner meets.
+        folds: Scores each trial by cross-validation. The winner is then trained on all the folds.
+        draws: Tries that many combinations at random, from lists, `Between` or SciPy's
+            distributions, instead of the whole grid.
+        restarts: Tries each combination from that many seeds, counting up from the recipe's.
+        test_all: Lets every trial meet the test rows. The winner is still chosen without them.
+        out: A folder that keeps each finished fit, so that the same call resumes.
+    """
+    study = Study.of([recipe], X, y, sample_weight, groups, time)
+    metrics = metrics_for(study.task, metric)
+    holdout = hold_out(study, valid, test, folds)
+    if test_all and holdout.final.held is None:
+        raise InputError("test_all needs test rows: give test=(X, y), or a share such as 0.2.")
+    study = study.divided(*holdout.divisions, holdout.final)
+    trials = _planned(recipe, vary, draws, restarts, study)
+    if isinstance(holdout.final.held, Sample):
+        _require_usable(holdout.final.held, study, trials[0].recipe)
+    with workers_for(study, threads, cluster, progress, out) as workers, warnings.catch_warnings():
+        # Poor trials are expected, and each score stands beside a constant's.
+        warnings.simplefilter("ignore", TrainingWarning)
+        trials = _validated(trials, study, holdout, metrics, workers)
+        trials = _finished(trials, study, metrics, workers, test_all)
+    ranked = [trials[place] for place in _ranking(trials)]
+    rows = holdout.test_rows, holdout.valid_rows
+    return Sweep(trials, ranked, holdout.scored_on, test_all, *rows, workers.reused)
+
+
+def _planned(
+    recipe: Recipe, vary: Mapping[str, Any], draws: int | None, restarts: int, study: Study
+) -> list[Trial]:
+    """Every recipe is made, and so checked, before any is trained."""
+    search_space.require_count(restarts, "restarts")
+
+    def network(recipe: Recipe) -> Network:
+        return _posed(study, recipe).objective().network
+
+    trials = []
+    for choice in search_space.choices(vary, draws, recipe.seed):
+        varied = search_space.apply(recipe, choice, network)
+        study.require_task(varied)
+        for restart in range(restarts):
+            trials.append(Trial(choice, replace(varied, seed=varied.seed + restart), restart, None))
+    return trials
+
+
+def _posed(study: Study, recipe: Recipe, valid: Sample | None = None) -> Problem:
+    return pose(recipe, study.data.X, study.data.y, rows=study.divisions[-1].rows, valid=valid)
+
+
+def _require_usable(test: Sample, study: Study, recipe: Recipe) -> None:
+    """A fault in the test rows would otherwise show only after all the training."""
+    try:
+        _posed(study, recipe, test)
+    except InputError as error:
+        raise InputError(str(error).replace("he validation", "he test")) from None
+
+
+def _validated(
+    trials: list[Trial], study: Study, holdout: Holdout, metrics: list[Metric], workers: Workers
+) -> list[Trial]:
+    count = len(holdout.divisions)
+    jobs = [Job(trial.recipe, number) for trial in trials for number in range(count)]
+    done: dict[int, Fold | str] = {}
+
+    def receive(number: int, fit: Fit) -> None:
+        done[number] = fit.failure or study.fold(fit, jobs[number], metrics, interval=count == 1)
+
+    def scored(trial: Trial, outcomes: list[Fold | str]) -> Trial:
+        folds = [outcome for outcome in outcomes if isinstance(outcome, Fold)]
+        if len(folds) < count:
+            return replace(trial, failure=next(x for x in outcomes if isinstance(x, str)))
+        if count == 1:
+            return replace(trial, validation=folds[0].assessment, fitted=folds[0].model)
+        return replace(trial, validation=summarize(trial.recipe, folds, metrics, holdout.scored_on))
+
+    workers.run(jobs, receive)
+    return [
+        scored(trial, [done[place * count + fold] for fold in range(count)])
+        for place, trial in enumerate(trials)
+    ]
+
+
+def _finished(
+    trials: list[Trial], study: Study, metrics: list[Metric], workers: Workers, test_all: bool
+) -> list[Trial]:
+    """Gives the winner, or every trial, a model of its own and a score on any test rows."""
+    ranking = [place for place in _ranking(trials) if not trials[place].diverged]
+    if not ranking:
+        raise DivergenceError(f"Every trial diverged. The last said: {trials[-1].failure}")
+    trials, places = list(trials), ranking if test_all else ranking[:1]
+    jobs = {place: Job(trials[place].recipe, len(study.divisions) - 1) for place in places}
+    unfitted = [place for place in places if trials[place].fitted is None]
+
+    def receive(place: int, fit: Fit) -> None:
+        if fit.model is None:
+            trials[place] = replace(trials[place], validation=None, failure=fit.failure)
+            return
+        trials[place] = replace(trials[place], fitted=fit.model)
+        if fit.outputs is not None:
+            test = study.fold(fit, jobs[place], metrics, interval=True).assessment
+            trials[place] = replace(trials[place], test=test)
+
+    for place in places:
+        if (model := trials[place].fitted) is not None:
+            receive(place, study.recall(model, jobs[place], workers.threads))
+    workers.run([jobs[place] for place in unfitted], lambda n, fit: receive(unfitted[n], fit))
+    # A winner that diverges on all the rows gives way to the next.
+    stands = test_all or not trials[places[0]].diverged
+    return trials if stands else _finished(trials, study, metrics, workers, test_all)
+
+
+def _ranking(trials: list[Trial]) -> list[int]:
+    """Of trials with equal scores, the one with the lower log loss, or else the earlier, wins."""
+
+    def badness(place: int) -> tuple[float, float]:
+        validation = trials[place].validation
+        if validation is None:
+            return inf, inf
+        headline, loss = validation.headline, validation.estimates.get("log_loss")
+        sign = -1 if headline.higher_is_better else 1
+        return sign * headline.value, 0 if loss is None else loss.value
+
+    return sorted(range(len(trials)), key=badness)

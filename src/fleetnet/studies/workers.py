@@ -1,0 +1,87 @@
+"""Runs a study's fits: those already on disk are read, and the rest go to cores or a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike
+from fleetnet.studies.store import Store
+from fleetnet.studies.study import Fit, Job, Study
+from fleetnet.training.threads import run_on_threads
+from fleetnet.training.train import checked_threads
+
+Receiver: TypeAlias = Callable[[int, Fit], None]
+"""Takes a job's number and its fit, on the caller's thread, in the order that they end."""
+
+
+@dataclass
+class Workers:
+    threads: int
+    _spread: Callable[[Sequence[Job], Receiver], None]
+    _store: Store | None
+    _progress: bool
+    reused: int = 0
+
+    def run(self, jobs: Sequence[Job], receive: Receiver) -> None:
+        with _counter(len(jobs), self._progress) as count:
+            waiting = []
+            for number, job in enumerate(jobs):
+                if self._store is not None and (fit := self._store.find(job)) is not None:
+                    self.reused += 1
+                    receive(number, fit)
+                    count()
+                else:
+                    waiting.append(number)
+
+            def finish(place: int, fit: Fit) -> None:
+                if self._store is not None:
+                    self._store.keep(jobs[waiting[place]], fit)
+                receive(waiting[place], fit)
+                count()
+
+            self._spread([jobs[number] for number in waiting], finish)
+
+
+@contextmanager
+def workers_for(
+    study: Study, threads: int | None, cluster: Any, progress: bool, out: PathLike | None = None
+) -> Iterator[Workers]:
+    threads = checked_threads(threads)
+    store = None if out is None else Store(out, study, threads)
+    with ExitStack() as stack:
+        spread: Any = partial(run_on_threads, study.fit, threads)
+        if cluster is not None:
+            spread = stack.enter_context(_dask().connect(cluster, study))
+        yield Workers(threads, spread, store, progress)
+
+
+def _dask() -> Any:
+    try:
+        from fleetnet.studies import cluster
+    except ModuleNotFoundError:
+        raise InputError('A cluster needs Dask: pip install "fleetnet[dask]".') from None
+    return cluster
+
+
+@contextmanager
+def _counter(total: int, shown: bool) -> Iterator[Callable[[], None]]:
+    if not shown or not total:
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, disable=not console.is_terminal) as display:
+        bar = display.add_task("training", total=total)
+
+        def count() -> None:
+            display.advance(bar)
+            if not console.is_terminal:
+                console.print(f"finished fit {display.tasks[0].completed:.0f}/{total}")
+
+        yield count

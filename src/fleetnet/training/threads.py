@@ -1,0 +1,80 @@
+"""One job to a core, on threads. Compiled code releases the GIL, so they share one process."""
+
+import ctypes
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def run_on_threads(
+    work: Callable[[Job, int], Result],
+    threads: int,
+    jobs: Sequence[Job],
+    receive: Callable[[int, Result], None],
+) -> None:
+    """Calls `work(job, its_threads)` for each job, and `receive(number, result)` on this thread.
+
+    An error anywhere, or Ctrl-C, stops the jobs that are under way.
+    """
+    if threads == 1 or len(jobs) == 1:
+        for number, job in enumerate(jobs):
+            receive(number, work(job, threads))
+        return
+    waiting = deque(enumerate(jobs))
+    ended: SimpleQueue[tuple[int, Any] | BaseException] = SimpleQueue()
+    last_round = len(jobs) % threads
+
+    def serve() -> None:
+        try:
+            while job := _next(waiting):
+                # Jobs too few to fill the last round share out the cores that would stand idle.
+                share = threads // last_round if job[0] >= len(jobs) - last_round else 1
+                ended.put((job[0], work(job[1], share)))
+        except BaseException as error:
+            ended.put(error)
+
+    crew = [Thread(target=serve, daemon=True) for _ in range(min(threads, len(jobs)))]
+    try:
+        for thread in crew:
+            thread.start()
+        for _ in jobs:
+            if isinstance(outcome := _wait(ended), BaseException):
+                raise outcome
+            receive(*outcome)
+    except BaseException:
+        waiting.clear()
+        for thread in crew:
+            _interrupt(thread)
+        raise
+    finally:
+        for thread in crew:
+            if thread.is_alive():
+                thread.join()
+
+
+def _next(waiting: deque[Job]) -> Job | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
+
+
+def _wait(ended: SimpleQueue[Result]) -> Result:
+    """Wakes now and then, since a thread that is blocked cannot be interrupted."""
+    while True:
+        with suppress(Empty):
+            return ended.get(timeout=0.1)
+
+
+def _interrupt(thread: Thread) -> None:
+    """Python gives Ctrl-C to the main thread alone, and a flag would wait for the epoch's end."""
+    if thread.ident is not None and thread.is_alive():
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+        )

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+import fleetnet as fn
+from fleetnet.training.splits import split, split_rows
+
+LABELS = np.repeat(["setosa", "versicolor", "virginica"], 50)
+
+
+def test_sorted_classes_are_stratified_into_parts_that_cover_every_row_once():
+    parts = split_rows(LABELS, valid=0.2, test=0.1)
+    counts = [np.unique(LABELS[rows], return_counts=True)[1].tolist() for rows in parts]
+    assert counts == [[35] * 3, [10] * 3, [5] * 3]
+    assert sorted(np.concatenate(parts)) == list(range(150))
+    assert split_rows(LABELS).valid is None
+    assert set(split_rows(LABELS, seed=1).test) != set(split_rows(LABELS).test)
+
+
+def test_no_group_is_in_two_parts():
+    groups = np.arange(150) % 25
+    parts = split_rows(LABELS, valid=0.2, test=0.2, groups=groups)
+    assert [len(set(groups[rows])) for rows in parts] == [15, 5, 5]
+
+
+@pytest.mark.parametrize("kind", [int, "datetime64[D]", str])
+def test_the_latest_rows_test_and_a_moment_is_never_divided(kind):
+    days = np.random.default_rng(0).permutation(150) // 3
+    time = days.astype("datetime64[D]").astype(kind)
+    train, valid, test = split_rows(LABELS, valid=0.11, test=0.21, time=time)
+    assert days[train].max() < days[valid].min() <= days[valid].max() < days[test].min()
+
+
+def test_a_class_with_one_row_trains():
+    labels = np.append(LABELS, "rare")
+    assert all(150 in split_rows(labels, test=0.5, seed=seed).train for seed in range(8))
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.ndarray.tolist, sparse.coo_matrix, pd.DataFrame, pl.DataFrame]
+)
+def test_split_takes_the_same_rows_of_any_container(form):
+    X = np.arange(300.0).reshape(150, 2)
+    test = split(form(X), pd.Series(LABELS, index=np.arange(150)[::-1])).test
+    rows = split_rows(LABELS).test
+    np.testing.assert_array_equal(test.X.toarray() if sparse.issparse(test.X) else test.X, X[rows])
+    np.testing.assert_array_equal(test.y, LABELS[rows])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"test": 20}, "share of the rows"),
+        ({"valid": 0.5, "test": 0.5}, "no rows to train"),
+        ({"groups": [1, 2]}, "each of the 150 rows"),
+        ({"groups": np.zeros(150)}, "at least 2 groups"),
+        ({"time": ["1/10/2020", "2/1/2020"] * 75}, "such as 2024-01-31"),
+        ({"time": np.where(LABELS == "setosa", np.nan, 1)}, "missing"),
+    ],
+)
+def test_impossible_splits_say_why(options, message):
+    with pytest.raises(fn.InputError, match=message):
+        split_rows(LABELS, **options)
