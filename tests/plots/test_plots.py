@@ -107,7 +107,7 @@ def test_mistakes_start_with_the_surest(ax):
     images = np.arange(3.0)[:, None, None] * np.ones((4, 4))
     plots.mistakes(p, images, ax=ax)
     assert [text.get_text() for text in ax.texts] == ["b → a", "a → b"]
-    assert ax.images[0].get_array()[0, [0, 5]].tolist() == [1, 0]
+    assert ax.images[0].get_array()[0, [0, 30]].tolist() == [1, 0]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def model():
 
 def test_weight_images_are_the_weights_around_a_middle_of_zero(ax, model):
     W = model.weights[0][0].reshape(4, 6)
-    drawn = plots.weight_images(model, ax=ax).images[0].get_array()
+    drawn = plots.weight_images(model, ax=ax).images[0].get_array()[::4, ::4]
     np.testing.assert_allclose(drawn, 0.5 + 0.5 * W / abs(W).max(), atol=1e-6)
 
 

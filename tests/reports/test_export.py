@@ -5,7 +5,9 @@ import pytest
 
 import fleetnet as fn
 from fleetnet.engine import formulas
+from fleetnet.methods.embedding import Embedding
 from fleetnet.reports.export import export_onnx
+from fleetnet.training.recipe import Encoding
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -66,10 +68,16 @@ class ResidualGain(fn.Layer):
         v.dx, v.dg = v.dy, plan.sum_rows(v.dy)
 
 
-class ReversedDense(fn.Dense):
+class CentredDense(fn.Dense):
     def forward(self, plan, v):
         super().forward(plan, v)
-        v.y = plan.map(formulas.copy, v.y[:, ::-1])
+        v.y = plan.map(np.subtract, v.y, plan.sum_rows(v.y))
+
+
+class HalfZeroedDense(fn.Dense):
+    def forward(self, plan, v):
+        super().forward(plan, v)
+        plan.map(formulas.copy, 0.0, out=v.y[:, :3])
 
 
 def test_the_test_activation_uses_every_word_that_a_formula_may():
@@ -175,8 +183,21 @@ def test_a_users_layer_exports_itself(exported):
     np.testing.assert_allclose(found, reference(model, ROWS), atol=2e-6)
 
 
-def test_a_layer_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_path):
-    model = trained([ReversedDense(6), fn.Output()])
-    with pytest.raises(fn.InputError, match="Layer 0, ReversedDense, cannot be exported"):
+def test_an_embedding_of_numbers_and_categories_exports(exported):
+    X = np.c_[ROWS[:, :2], CLASSES].astype(np.float32)
+    model = trained([Embedding(categories=(0, 0, 3)), fn.Output()], X)
+    np.testing.assert_allclose(exported(model, X)["probabilities"], reference(model, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [CentredDense, HalfZeroedDense])
+def test_a_layer_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_path, kind):
+    model = trained([kind(6), fn.Output()])
+    with pytest.raises(fn.InputError, match=f"Layer 0, {kind.__name__}, cannot be exported"):
         export_onnx(model, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_table_model_is_refused(tmp_path):
+    model = trained([fn.Output()], encoding=Encoding())
+    with pytest.raises(fn.InputError, match="reads a table"):
+        export_onnx(model, tmp_path / "model.onnx")

@@ -59,6 +59,14 @@ def test_a_level_curve_is_not_fine_if_a_constant_does_as_well():
     assert "no better than a constant" in verdict(RECIPE, [history(LEVEL)], useless).reason
 
 
+def test_a_classifier_that_ranks_well_is_not_called_useless():
+    weighted = {
+        "log_loss": Estimate("log_loss", 0.3, 0.1, False),
+        "roc_auc": Estimate("roc_auc", 0.95, 0.5, True),
+    }
+    assert verdict(RECIPE, [history(LEVEL)], weighted).kind == "fine"
+
+
 def test_over_training_names_the_best_epoch_and_the_remedy():
     found = verdict(RECIPE, [history(TURNING)], LEARNT)
     assert "epoch 8" in found.reason  # where exp(-t / 2) / 2 = 0.01

@@ -71,6 +71,11 @@ def fit_scale(axis: Axis, values: Any, *, percent: bool = False, span: float = 2
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x:g}%" if percent else f"{x:g}"))
 
 
+def legend_above(ax: Axes, *entries: Any) -> None:
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    ax.legend(*entries, frameon=False, ncols=3, columnspacing=1.2, handlelength=1.4, **place)
+
+
 def predictions_of(scored: Scored, *tasks: type[Task]) -> Predictions:
     if isinstance(scored, Assessment | CrossValidation):
         scored = scored.predictions if isinstance(scored, Assessment) else scored.out_of_fold

@@ -29,7 +29,7 @@ def confusion_matrix(scored: Scored, *, ax: Axes | None = None) -> Axes:
     ax, counts = axes(ax, grid=False), confusion_counts(predictions)
     totals, right = counts.sum(axis=1, keepdims=True), np.eye(len(counts), dtype=bool)
     shares = counts / np.where(totals > 0, totals, 1)
-    depth = np.where(right, 0.8 * shares, 0.6 * shares / max(shares[~right].max(), 0.02))
+    depth = np.where(right, 0.8 * shares, 0.45 * shares / max(shares[~right].max(), 0.02))
     depth = np.where(counts > 0, 0.08 + depth, 0)
     colours = np.where(right[..., None], colormaps["Blues"](depth), colormaps["Oranges"](depth))
     colours[counts == 0] = 0.97, 0.975, 0.98, 1

@@ -7,7 +7,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fleetnet.errors import InputError
-from fleetnet.plots.canvas import BLUE, GREY, INK, ORANGE, SERIES, axes, fit_scale, plain
+from fleetnet.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SERIES,
+    axes,
+    fit_scale,
+    legend_above,
+    plain,
+)
 from fleetnet.studies.results import CrossValidation, Sweep, Trial
 from fleetnet.training.model import Model
 
@@ -17,7 +27,7 @@ Measure: TypeAlias = Literal["loss", "error"]
 def training_curves(
     result: Model | CrossValidation, measure: Measure = "loss", *, ax: Axes | None = None
 ) -> Axes:
-    """Training and validation curves with the best epoch marked: a pair for each network or fold."""
+    """Training and validation curves for each network or fold, with the best epoch marked."""
     _check(measure)
     ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
     histories = result.histories if isinstance(result, Model) else [m.history for m in models]
@@ -33,7 +43,7 @@ def training_curves(
             name = f"Best epoch, {best}" if len(histories) == 1 else "Best epochs"
             (legend[name],) = ax.plot(best, valid[best - 1], "o", c=INK, mfc="white", zorder=3)
     _finish(ax, measure, models[0], "", curves)
-    ax.legend(legend.values(), legend, frameon=False)
+    legend_above(ax, legend.values(), legend)
     return ax
 
 

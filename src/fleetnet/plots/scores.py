@@ -18,6 +18,7 @@ from fleetnet.plots.canvas import (
     ORANGE,
     axes,
     fit_scale,
+    legend_above,
     metric_name,
     name_ticks,
     plain,
@@ -34,7 +35,7 @@ def fold_scores(result: CrossValidation, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     ax.set(xlabel="Fold", xlim=(0.5, len(scores) + 0.5))
     _score_axis(ax.yaxis, result.headline, scores)
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -77,7 +78,7 @@ def sweep_scores(sweep: Sweep, setting: str | None = None, *, ax: Axes | None = 
     along.set_label_text(plain(setting, 44))
     assert sweep.best.validation is not None
     _score_axis(other, sweep.best.validation.headline, scores)
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -113,7 +114,3 @@ def importance(rises: Mapping[str, Any], *, count: int = 25, ax: Axes | None = N
 def _score_axis(axis: Axis, estimate: Estimate, scores: Any) -> None:
     axis.set_label_text(plain(metric_name(estimate.metric), 40))
     fit_scale(axis, scores, percent=estimate.format(0).endswith("%"))
-
-
-def _legend_above(ax: Axes) -> None:
-    ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)

@@ -1,4 +1,4 @@
-"""Hinton diagrams: a square for each weight, whose area is its size, and white if it is positive."""
+"""Hinton diagrams: each weight is a square of that area, white if positive and black if not."""
 
 from collections.abc import Sequence
 from typing import Any

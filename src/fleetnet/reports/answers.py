@@ -22,7 +22,7 @@ def answers(
     title: str, predictions: Predictions, images: Any = None, rows: Array | None = None
 ) -> Section:
     """`images` are the inputs, if they are pictures. `rows` numbers the predictions' rows."""
-    numbers = np.arange(len(predictions)) if rows is None else rows
+    numbers = np.arange(len(predictions)) if rows is None else np.asarray(rows)
     if isinstance(predictions.task, Classification):
         return Section(title, _classes(predictions, predictions.task.classes, images, numbers))
     if isinstance(predictions.task, MultiLabel):
@@ -94,9 +94,7 @@ def _surest(p: Predictions, numbers: Array) -> Table:
     worst = worst_rows(p, _WORST)
     found = zip(numbers[worst], p.y[worst], p.predicted[worst], p.outputs[worst], strict=True)
     rows = [[row, true, said, f"{outputs.max():.1%}"] for row, true, said, outputs in found]
-    caption = (
-        "Check their labels. Rows count from 0 among those given." if rows else "There were none."
-    )
+    caption = "Check their labels. Rows are numbered from 0." if rows else "There were none."
     return Table(
         "Worst mistakes", ["Row", "True", "Predicted", "Probability"], rows, caption, words=3
     )
@@ -113,14 +111,15 @@ def _numbers(p: Predictions, numbers: Array) -> list[Plot | Table]:
         ]
     errors = p.targets.astype(float) - p.outputs
     worst = np.unravel_index(np.argsort(-abs(errors), axis=None)[:_WORST], errors.shape)
+    decimals = int(np.clip(3 - np.floor(np.log10(abs(errors).max() or 1)), 0, 12))
     rows = [
         [
             numbers[i],
             *[j + 1] * (count > 1),
-            *(f"{x[i, j]:,.7g}" for x in (p.targets, p.outputs, errors)),
+            *(f"{x[i, j]:,.{decimals}f}" for x in (p.targets, p.outputs, errors)),
         ]
         for i, j in zip(*worst, strict=True)
     ]
     header = ["Row", *["Output"] * (count > 1), "True", "Predicted", "Residual"]
-    caption = "Check their targets. Rows count from 0 among those given."
+    caption = "Check their targets. Rows are numbered from 0."
     return [*parts, Table("Worst mistakes", header, rows, caption, wide=True)]

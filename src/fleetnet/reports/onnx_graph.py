@@ -1,7 +1,7 @@
 """Stands in for a `Plan`, and records ONNX nodes. A layer's own `forward` thus exports it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,30 @@ _WHOLE = {trace(f().function, 1): f.__name__.title() for f in (ReLU, Sigmoid, So
 class Value:
     """A node's output. Its shape is that for a batch of one row."""
 
+    graph: "Graph"
     name: str
+    """Empty until something is written to it."""
     shape: Shape
     dtype: np.dtype[Any]
+    is_copy: bool = False
+    """Where a plan would give a view, so that writing to it cannot be followed."""
+    parts: list[tuple[Array, "Value"]] = field(default_factory=list)
+    """The columns of a new array that are written separately."""
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __getitem__(self, index: tuple[Any, ...]) -> "Value":
+        if len(self.shape) != 2 or index[0] != slice(None):
+            raise TypeError("Only the columns of a matrix can be picked.")
+        columns = np.asarray(np.arange(self.shape[1])[index[1:]])
+        shape = (1, *columns.shape)
+        if self.name:
+            return replace(
+                self.graph.node("Gather", self, columns, shape=shape, axis=1), is_copy=True
+            )
+        self.parts.append((columns, self.graph.array(shape)))
+        return self.parts[-1][1]
 
 
 class Graph:
@@ -67,7 +85,7 @@ class Graph:
         sources = [self._stored(x).name for x in inputs]
         self.nodes.append(onnx.helper.make_node(operator, sources, [name], name, **attributes))
         shape = np.broadcast_shapes(*(x.shape for x in inputs)) if shape is None else shape
-        return Value(name, shape, np.dtype(inputs[0].dtype if dtype is None else dtype))
+        return Value(self, name, shape, np.dtype(inputs[0].dtype if dtype is None else dtype))
 
     def cast(self, x: Value | Array, dtype: DTypeLike) -> Any:
         if isinstance(x, np.ndarray):
@@ -80,20 +98,24 @@ class Graph:
         narrow = (self.cast(x, np.float32) for x in inputs)
         return self.cast(self.node(operator, *narrow, **details), self.dtype)
 
+    def array(self, shape: Shape) -> Value:
+        return Value(self, "", shape, self.dtype)
+
     def constant(self, values: Any) -> Array:
         return np.asarray(values, self.dtype)
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         if x.shape == shape:
-            return x
-        return self.node("Reshape", x, np.array([-1, *shape[1:]], np.int64), shape=shape)
+            return self._stored(x)
+        sizes = np.array([-1, *shape[1:]], np.int64)
+        return replace(self.node("Reshape", x, sizes, shape=shape), is_copy=True)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         return self.node("Transpose", x, shape=tuple(x.shape[i] for i in order), perm=order)
 
-    def product(self, a: Value, b: Array, *, bias: Array | None = None) -> Value:
+    def product(self, a: Value, b: Array, *, bias: Array | None = None, out: Any = None) -> Any:
         operands = (a, b) if bias is None else (a, b, bias)
-        return self.node("Gemm", *operands, shape=(len(a), b.shape[1]))
+        return _written([self.node("Gemm", *operands, shape=(len(a), b.shape[1]))], out)
 
     def map(self, formula: Formula, *inputs: Value | Array | float, out: Any = None) -> Any:
         operands = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
@@ -110,12 +132,7 @@ class Graph:
                 else:
                     values.append(self._step(name, [values[at] for at in sources]))
             results = [self._spread(values[at], operands) for at in traced.results]
-        if out is not None:
-            for target, result in zip(
-                out if isinstance(out, Sequence) else [out], results, strict=True
-            ):
-                target.name = result.name
-        return results[0] if len(results) == 1 else tuple(results)
+        return _written(results, out)
 
     def _step(self, name: str, operands: list[Any]) -> Value:
         if name in _LOGIC:
@@ -147,11 +164,25 @@ class Graph:
             if shape != result.shape:
                 sizes = self.node("Shape", operand, dtype=np.int64)
                 result = self.node("Expand", result, sizes, shape=shape)
-        return Value(self._stored(result).name, result.shape, self.dtype)
+        return Value(self, self._stored(result).name, result.shape, self.dtype)
 
     def _stored(self, x: Value | Array) -> Value:
         if isinstance(x, Value):
+            if not x.name:
+                columns, parts = zip(*x.parts, strict=True)
+                if np.concatenate(columns).tolist() != list(range(x.shape[1])):
+                    raise TypeError("A new array's columns must each be written once, in order.")
+                x.name = self.node("Concat", *parts, shape=x.shape, axis=1).name
             return x
         name = f"constant_{len(self.initializers)}"
         self.initializers.append(onnx.numpy_helper.from_array(x, name))
-        return Value(name, x.shape, x.dtype)
+        return Value(self, name, x.shape, x.dtype)
+
+
+def _written(results: list[Value], out: Value | Sequence[Value] | None) -> Any:
+    targets = results if out is None else list(out) if isinstance(out, Sequence) else [out]
+    for target, result in zip(targets, results, strict=True):
+        if target.is_copy or target.shape != result.shape:
+            raise TypeError("A result can replace only a whole array of its own shape.")
+        target.name = result.name
+    return targets[0] if len(targets) == 1 else tuple(targets)

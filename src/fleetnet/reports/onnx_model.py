@@ -1,6 +1,7 @@
 """A whole model as an ONNX graph: scaling, each network, their mean, and the labels."""
 
 import json
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -25,7 +26,7 @@ _LARGEST_OFFSET = 1000
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     graph, scaling = Graph(model.networks[0].dtype), model.inputs.scaling
-    given = x = Value("X", (1, *model.inputs.shape), _precision(graph, scaling))
+    given = x = Value(graph, "X", (1, *model.inputs.shape), _precision(graph, scaling))
     if scaling is not None:
         centre, spread = (part.reshape(x.shape[1:]).astype(x.dtype) for part in scaling)
         x = graph.cast(graph.node("Div", graph.node("Sub", x, centre), spread), graph.dtype)
@@ -63,13 +64,13 @@ def _forward(graph: Graph, network: Network, x: Value) -> Value:
         v, shape = Arrays(x=x, training=False, **parameters), (1, *network.shapes[index + 1])
         try:
             _layer(graph, layer, v, shape)
-        except (AttributeError, TypeError) as error:  # it asked for more than a Graph has
+            x = replace(graph.reshape(v.y, shape), is_copy=False)
+        except (AttributeError, TypeError, ValueError) as error:  # more than a Graph can follow
             raise InputError(
                 f"Layer {index}, {type(layer).__name__}, cannot be exported to ONNX: its forward "
-                "may use only the plan's product, map, reshape and constant, on whole arrays. "
+                "may use only the plan's product, map, reshape, array and constant. "
                 "Rewrite it with those, or keep the model with model.save."
             ) from error
-        x = graph.reshape(v.y, shape)
     return x
 
 

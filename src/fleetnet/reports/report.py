@@ -22,6 +22,8 @@ from fleetnet.training.model import Model
 from fleetnet.training.splits import take_rows
 from fleetnet.training.tasks import as_targets
 
+_GIVE_TEST = "Give test rows for one to quote."
+
 
 def write_report(
     result: Model | CrossValidation | Sweep,
@@ -31,6 +33,7 @@ def write_report(
     valid: Any = None,
     test: Any = None,
     assessment: Assessment | None = None,
+    rows: Any = None,
     title: str = "",
     facts: Mapping[str, Any] | None = None,
 ) -> None:
@@ -44,6 +47,7 @@ def write_report(
         valid: `(X, y)` to judge a model on, if there is no `test`; or those that a sweep was given.
         test: `(X, y)` that nothing was fitted or chosen on.
         assessment: What `assess` made of a model's judged rows, for another metric or interval.
+        rows: The numbers of a model's judged rows in their source, by which to list its mistakes.
         title: The data's name.
         facts: Names and values to add under the title.
     """
@@ -51,7 +55,7 @@ def write_report(
         if given is not None and not (isinstance(given, tuple | list) and len(given) == 2):
             raise InputError(f"{name} must be a pair (X, y).")
     if isinstance(result, Model):
-        page = _run(result, train, valid, test, assessment)
+        page = _run(result, train, valid, test, assessment, rows)
     elif isinstance(result, CrossValidation):
         page = _cross_validation(result, train)
     elif isinstance(result, Sweep):
@@ -64,17 +68,21 @@ def write_report(
     write_atomically(path, replace(page, facts={**page.facts, **(facts or {})}).html(title))
 
 
-def _run(model: Model, train: Any, valid: Any, test: Any, found: Assessment | None) -> Page:
+def _run(
+    model: Model, train: Any, valid: Any, test: Any, found: Assessment | None, rows: Any
+) -> Page:
     part, given = ("validation", valid) if test is None else ("test", test)
     if found is None and given is not None:
         found = assess(model, *given, train_y=None if train is None else train[1])
     warning = ""
     if found is None:
-        warning = "No rows were held out, so there is no score. Give test rows for one."
+        warning = f"No rows were held out, so there is no score. {_GIVE_TEST}"
     elif given is None:
         part = "held-out"
     elif test is None:
-        warning = "If these rows chose the epoch or the settings, the score is flattered. Give test rows for one to quote."
+        warning = (
+            f"If these rows chose the epoch or the settings, the score is flattered. {_GIVE_TEST}"
+        )
     estimates = {} if found is None else found.estimates
     return Page(
         "Training run",
@@ -83,7 +91,7 @@ def _run(model: Model, train: Any, valid: Any, test: Any, found: Assessment | No
         verdict(model.recipe, model.histories, estimates),
         [
             sections.training("Training", model, model),
-            *([] if found is None else _held_out(f"The {part} rows", model, found, given)),
+            *([] if found is None else _held_out(f"The {part} rows", model, found, given, rows)),
             sections.weights("Weights", model),
             sections.recipe("Recipe", model),
         ],
@@ -129,19 +137,23 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
     if sweep.test is not None:
         scored_on = f"of the winner, on {len(sweep.test.predictions):,} test rows"
         given = _rows_of(train, sweep.test_rows) if test is None else test
-        details = _held_out("The winner on the test rows", model, sweep.test, given)
+        details = _held_out(
+            "The winner on the test rows", model, sweep.test, given, sweep.test_rows
+        )
         warning = sweep.tested_all * (
             "Every trial was scored on the test rows. The winner was chosen without them; "
             "choose by their scores, and they are test rows no longer."
         )
     else:
         scored_on = f"of the winner, on {sweep.scored_on}"
-        warning = "These rows chose the winner, which flatters its score. Give test rows for one to quote."
+        warning = f"These rows chose the winner, which flatters its score. {_GIVE_TEST}"
         if isinstance(chosen, CrossValidation):
             details = _out_of_fold("The winner on its folds", chosen, train)
         else:
             given = _rows_of(train, sweep.valid_rows) if valid is None else valid
-            details = _held_out("The winner on the validation rows", model, chosen, given)
+            details = _held_out(
+                "The winner on the validation rows", model, chosen, given, sweep.valid_rows
+            )
     curves = chosen if isinstance(chosen, CrossValidation) else model
     histories = (
         [m.history for m in chosen.models]
@@ -165,11 +177,13 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
     )
 
 
-def _held_out(title: str, model: Model, found: Assessment, given: Any) -> list[Section]:
+def _held_out(title: str, model: Model, found: Assessment, given: Any, rows: Any) -> list[Section]:
+    if rows is not None and np.shape(rows) != (len(found.predictions),):
+        raise InputError(f"rows must number each of the {len(found.predictions)} judged rows.")
     if given is None:
-        return [answers(title, found.predictions)]
+        return [answers(title, found.predictions, rows=rows)]
     X, y = given
-    answered = answers(title, found.predictions, _pictures(model, X))
+    answered = answers(title, found.predictions, _pictures(model, X), rows)
     return [answered] if model.encoder is None else [answered, sections.columns([(model, X, y)])]
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fleetnet import plots
+from fleetnet.engine import Array
 from fleetnet.methods.convolution import Conv2D
-from fleetnet.methods.layers import Dense, Weighted
+from fleetnet.methods.layers import Dense, Layer, Weighted
 from fleetnet.plots.pictures import is_picture
 from fleetnet.reports.importance import permutation_importance
 from fleetnet.reports.page import Listing, Plot, Section, Table
@@ -18,6 +19,8 @@ from fleetnet.training.model import Model
 
 _SHUFFLED_ROWS = 200_000
 """About the most rows to predict for the columns' importance, so that wide tables stay quick."""
+_MOST_SQUARES = 64 * 64
+_SQUARES_KEY = "A square's area is a weight's size; white is positive and black negative."
 
 
 def training(title: str, result: Model | CrossValidation, model: Model) -> Section:
@@ -45,7 +48,7 @@ def training(title: str, result: Model | CrossValidation, model: Model) -> Secti
 
 
 def columns(held_out: Sequence[tuple[Model, Any, Any]]) -> Section:
-    """Of a table: each model's use of the columns on its own held-out X and y, and their reading."""
+    """How a table's columns were read, and their importance to models on their held-out X, y."""
     encoder = held_out[0][0].encoder
     assert encoder is not None
     repeats = 1 if len(held_out) > 1 else 5 if len(encoder.features) <= 50 else 2
@@ -62,40 +65,59 @@ def columns(held_out: Sequence[tuple[Model, Any, Any]]) -> Section:
         f"{'folds' if len(found) > 1 else 'shuffles'}. Columns that are alike cover for each other."
     )
     shown = min(len(rises), 20)
-    title = "Permutation importance" + f", top {shown} of {len(rises)}" * (shown < len(rises))
+    title = (
+        f"Permutation importance, top {shown}" if shown < len(rises) else "Permutation importance"
+    )
     draw = partial(plots.importance, rises, count=shown)
     readings = Table(
         "How each was read", ["Column", "Reading"], list(encoder.readings.items()), words=2
     )
-    return Section("Columns", [Plot(title, draw, caption, height=1 + 0.18 * shown), readings])
+    return Section(
+        "Columns", [Plot(title, draw, caption, height=min(4.6, 0.9 + 0.34 * shown)), readings]
+    )
 
 
 def weights(title: str, model: Model) -> Section:
     network = model.networks[0]
     learning = [network.layers[index] for index in sorted({t.layer for t in network.tensors})]
-    first, last, matrices = learning[0], learning[-1], [group[0] for group in model.weights]
-    legend = "A square's area is a weight's size; white is positive and black negative."
-    parts, units = [], "Hidden units" if len(learning) > 1 else "Output units"
-    over_pixels = isinstance(first, Dense) and len(matrices[0]) == prod(model.inputs.shape)
-    if isinstance(first, Conv2D) or (takes_pictures(model) and over_pixels):
-        units, count = "Filters" if isinstance(first, Conv2D) else units, matrices[0].shape[-1]
-        caption = f"The strongest 48 of {count:,}. " * (count > 48) + "Each has its own scale"
-        coloured = model.inputs.shape[2:] == (3,)
-        caption += ", with zero as grey." if coloured else "; red is positive and blue negative."
-        size = 4 if count > 16 else 1.4
-        parts.append(Plot(units, partial(plots.weight_images, model), caption, True, size))
-        if over_pixels and prod(model.inputs.shape[:2]) <= 64 * 64:
-            name = f"Hinton diagrams of the strongest {units.lower()}"
-            parts.append(Plot(name, partial(plots.hinton_images, model), legend, wide=True))
-    elif isinstance(first, Dense) and len(learning) > 1:
-        draw = partial(plots.hinton, matrices[0])
-        parts.append(Plot("Hinton diagram of the first hidden layer", draw, legend, True, 3.6))
+    *hidden, (last, outgoing) = zip(learning, (group[0] for group in model.weights), strict=True)
+    parts = _over_images(model, learning[0], "hidden" if hidden else "output")
+    if not parts and (dense := [W for layer, W in hidden if isinstance(layer, Dense)]):
+        parts.append(_hinton("the first hidden units", dense[0]))
     if isinstance(last, Dense):
-        named = model.classes if model.classes is not None and last.units > 1 else None
-        draw = partial(plots.hinton, matrices[-1], units=named)
-        height = min(3.6, 0.7 + 0.3 * last.units)
-        parts.append(Plot("Hinton diagram of the output units", draw, legend, True, height))
-    return Section(title + " of the first network" * (len(model.networks) > 1), parts)
+        parts.append(
+            _hinton("the output units", outgoing, model.classes if last.units > 1 else None)
+        )
+    return Section(f"{title}, of network 1" if len(model.networks) > 1 else title, parts)
+
+
+def _over_images(model: Model, first: Layer, role: str) -> list[Plot]:
+    shape, W = model.inputs.shape, model.weights[0][0]
+    over_pixels = isinstance(first, Dense) and takes_pictures(model) and len(W) == prod(shape)
+    if not over_pixels and not isinstance(first, Conv2D):
+        return []
+    count, shown = W.shape[-1], 48
+    some = f"The strongest {shown} of {count:,}. " if count > shown else ""
+    key = "grey is zero" if shape[2:] == (3,) else "red is positive and blue negative"
+    images = Plot(
+        f"{role.title()} units" if over_pixels else "Filters",
+        partial(plots.weight_images, model, count=shown),
+        f"{some}Each has its own scale; {key}.",
+        wide=True,
+        height=4 if count > 16 else 1.4,
+    )
+    if not over_pixels or prod(shape[:2]) > _MOST_SQUARES:
+        return [
+            images,
+            _hinton(f"the {role} units" if over_pixels else "the filters", W.reshape(-1, count)),
+        ]
+    name = f"Hinton diagrams of the strongest {role} units"
+    return [images, Plot(name, partial(plots.hinton_images, model), _SQUARES_KEY, wide=True)]
+
+
+def _hinton(name: str, W: Array, units: Array | None = None) -> Plot:
+    draw, height = partial(plots.hinton, W, units=units), min(3.6, 0.7 + 0.3 * W.shape[1])
+    return Plot(f"Hinton diagram of {name}", draw, _SQUARES_KEY, wide=True, height=height)
 
 
 def recipe(title: str, model: Model) -> Section:
@@ -116,7 +138,7 @@ def takes_pictures(model: Model) -> bool:
     return model.encoder is None and is_picture(model.inputs.shape)
 
 
-def _describe(layer: Any) -> str:
+def _describe(layer: Layer) -> str:
     if not isinstance(layer, Weighted):
         return repr(layer)
     size = (

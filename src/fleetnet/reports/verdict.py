@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fleetnet.methods.layers import Dropout
+from fleetnet.methods.losses import Quantile
 from fleetnet.studies.results import Estimate
 from fleetnet.training.history import History
 from fleetnet.training.recipe import Recipe
@@ -37,15 +38,14 @@ def verdict(
     if len(verdicts) == 1 or kind == "not judged":
         return found
     return found._replace(
-        reason=f"This holds for {count} of {len(verdicts)} networks. {found.reason}"
+        reason=f"{found.reason} The verdict holds for {count} of {len(verdicts)} networks."
     )
 
 
 def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) -> Verdict:
     if history.valid_loss and (reason := _rise(recipe, history)):
         return Verdict("over-trained", reason, _remedies(recipe, history))
-    loss = estimates.get("log_loss") or estimates.get("rmse")
-    if loss is not None and loss.value >= 0.99 * loss.baseline:
+    if _is_useless(recipe, estimates):
         return Verdict(
             "under-trained",
             "It predicts held-out rows no better than a constant does.",
@@ -68,6 +68,15 @@ def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) 
         "More epochs alone are unlikely to help. To do better, sweep the width and the "
         "regularisation, or find more rows.",
     )
+
+
+def _is_useless(recipe: Recipe, estimates: Mapping[str, Estimate]) -> bool:
+    # Quantiles and class weights bias the answers on purpose, and may lose to a constant's loss.
+    ranks = "roc_auc" in estimates and estimates["roc_auc"].value > 0.6
+    if ranks or isinstance(recipe.loss, Quantile):
+        return False
+    losses = [estimates[name] for name in ("log_loss", "rmse", "mae") if name in estimates]
+    return bool(losses) and all(loss.value >= 0.99 * loss.baseline for loss in losses)
 
 
 def _kept(recipe: Recipe, history: History) -> int:
