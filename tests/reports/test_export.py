@@ -169,6 +169,14 @@ def test_scaled_and_averaged_networks_answer_as_the_model_does(exported, last, y
         assert (np.abs(found["prediction"] - wanted) < 1e-5 * y.std(axis=0)).all()
 
 
+def test_an_average_of_unlike_models_exports(exported):
+    y = 300 + 50 * ROWS[:, 0]
+    wide = trained([fn.Dense(9, "tanh"), fn.Dense(1)], ROWS[:25], y[:25])
+    narrow = trained([fn.Dense(1)], ROWS[15:], y[15:], dtype="float64")
+    found = exported(fn.average([wide, narrow]), ROWS.astype(np.float64))["prediction"]
+    np.testing.assert_allclose(found, (wide.predict(ROWS) + narrow.predict(ROWS)) / 2, rtol=1e-6)
+
+
 def test_timestamps_keep_their_precision(exported):
     X, y = 1.7e9 + ROWS.astype(np.float64), 1.7e9 + ROWS[:, 0].astype(np.float64)
     model = trained([fn.Dense(1)], X, y)

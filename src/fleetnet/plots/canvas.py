@@ -54,7 +54,7 @@ def name_ticks(axis: Axis, names: Sequence[Any] | Array, longest: int = 24) -> N
     labels = [plain(names[place], longest) for place in places]
     crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > 40
     slant: Any = {"rotation": 50, "ha": "right", "va": "center", "rotation_mode": "anchor"}
-    small = {"fontsize": "x-small"} if len(labels) > 20 else {}
+    small: Any = {"fontsize": "x-small"} if len(labels) > 20 else {}
     axis.set_ticks(places, labels, **(slant if crowded else {}), **small)
     axis.set_tick_params(length=0, pad=6)
 
@@ -72,7 +72,7 @@ def fit_scale(axis: Axis, values: Any, *, percent: bool = False, span: float = 2
 
 
 def legend_above(ax: Axes, *entries: Any) -> None:
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     ax.legend(*entries, frameon=False, ncols=3, columnspacing=1.2, handlelength=1.4, **place)
 
 

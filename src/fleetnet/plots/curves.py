@@ -70,7 +70,7 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
     if shown.size and shown.max() < max(map(max, curves)):
         ax.dataLim.intervaly = shown.min(), shown.max()
         ax.autoscale_view()
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "fontsize": "small"}
+    below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "fontsize": "small"}
     columns = 2 if max(map(len, legend)) > 18 else 4
     ax.legend(legend.values(), legend, frameon=False, ncols=columns, columnspacing=1, **below)
     return ax
@@ -78,7 +78,7 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
 
 def _validated(trial: Trial) -> Model:
     folds = trial.validation
-    model = folds.models[0] if isinstance(folds, CrossValidation) else trial.model
+    model = folds.models[0] if isinstance(folds, CrossValidation) else trial.fitted
     assert model is not None
     return model
 

@@ -49,8 +49,9 @@ def sweep_scores(sweep: Sweep, setting: str | None = None, *, ax: Axes | None = 
     values = [trial.settings.get(setting, trial.recipe.seed) for trial in trials]
     scores = np.array([trial.score for trial in trials])
     numeric = all(isinstance(x, Real) and not isinstance(x, bool) for x in values)
+    along, other = (ax.xaxis, ax.yaxis) if numeric else (ax.yaxis, ax.xaxis)
     if numeric:
-        places, along, other = np.array(values, float), ax.xaxis, ax.yaxis
+        places = np.array(values, float)
         if all(isinstance(x, int) for x in values):
             along.set_major_locator(MaxNLocator(7, integer=True))
         fit_scale(along, places, span=8)
@@ -58,7 +59,7 @@ def sweep_scores(sweep: Sweep, setting: str | None = None, *, ax: Axes | None = 
             along.set_ticks(steps, [f"{x:.4g}" for x in steps])
     else:  # words read better down the side
         names = list(dict.fromkeys(map(str, values)))
-        places, along, other = np.array([names.index(str(x)) for x in values]), ax.yaxis, ax.xaxis
+        places = np.array([names.index(str(x)) for x in values])
         name_ticks(along, names, longest=32)
         ax.set_ylim(len(names) - 0.5, -0.5)
 

@@ -1,6 +1,7 @@
 """A whole model as an ONNX graph: scaling, each network, their mean, and the labels."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -24,17 +25,12 @@ _LARGEST_OFFSET = 1000
 """In spreads from zero. Further out, float32 keeps under four digits of a value's deviation."""
 
 
-def to_onnx(model: Model) -> onnx.ModelProto:
-    graph, scaling = Graph(model.networks[0].dtype), model.inputs.scaling
-    given = x = Value(graph, "X", (1, *model.inputs.shape), _precision(graph, scaling))
-    if scaling is not None:
-        centre, spread = (part.reshape(x.shape[1:]).astype(x.dtype) for part in scaling)
-        x = graph.cast(graph.node("Div", graph.node("Sub", x, centre), spread), graph.dtype)
-    outputs = [_forward(graph, network, x) for network in model.networks]
-    mean = reduce(partial(graph.node, "Add"), outputs)
-    if len(outputs) > 1:
-        mean = graph.node("Div", mean, graph.constant(len(outputs)))
-    answers = _answers(graph, model.task, graph.reshape(mean, (1, model.task.outputs)))
+def to_onnx(models: Sequence[Model]) -> onnx.ModelProto:
+    """The mean of one or more models, which share their task."""
+    model, graph = models[0], Graph(np.result_type(*(m.networks[0].dtype for m in models)))
+    precision = np.result_type(*(_precision(graph, m.inputs.scaling) for m in models))
+    given = Value(graph, "X", (1, *model.inputs.shape), precision)
+    answers = _answers(graph, model.task, _mean(graph, [_outputs(graph, m, given) for m in models]))
     graph.nodes += [onnx.helper.make_node("Identity", [v.name], [k]) for k, v in answers.items()]
     declared = [_declare("X", given)], [_declare(*answer) for answer in answers.items()]
     proto = onnx.helper.make_model_gen_version(
@@ -49,6 +45,30 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     return proto
 
 
+def _outputs(graph: Graph, model: Model, x: Value) -> Value:
+    """From unscaled rows to the mean of the networks' outputs, in the targets' own units."""
+    x = graph.reshape(x, (1, *model.inputs.shape))
+    if model.inputs.scaling is not None:
+        centre, spread = (v.reshape(x.shape[1:]).astype(x.dtype) for v in model.inputs.scaling)
+        x = graph.node("Div", graph.node("Sub", x, centre), spread)
+    x = graph.cast(x, graph.dtype)
+    y = _mean(graph, [_forward(graph, network, x) for network in model.networks])
+    y = graph.reshape(y, (1, model.task.outputs))
+    if isinstance(model.task, Regression) and model.task.scaling is not None:
+        y = graph.cast(y, _precision(graph, model.task.scaling))
+        centre, spread = (v.astype(y.dtype) for v in model.task.scaling)
+        y = graph.node("Add", graph.node("Mul", y, spread), centre)
+    return y
+
+
+def _mean(graph: Graph, values: list[Value]) -> Value:
+    if len(values) == 1:
+        return values[0]
+    dtype = np.result_type(*(value.dtype for value in values))
+    total = reduce(partial(graph.node, "Add"), (graph.cast(value, dtype) for value in values))
+    return graph.node("Div", total, np.array(len(values), dtype))
+
+
 def _precision(graph: Graph, scaling: Scaling | None) -> np.dtype[Any]:
     """The type of unscaled values: the network's, unless they are such as timestamps."""
     if scaling is None:
@@ -60,7 +80,7 @@ def _precision(graph: Graph, scaling: Scaling | None) -> np.dtype[Any]:
 
 def _forward(graph: Graph, network: Network, x: Value) -> Value:
     for index, layer in enumerate(network.layers):
-        parameters = {tensor.name: tensor.values for tensor in network.of_layer(index)}
+        parameters = {t.name: graph.constant(t.values) for t in network.of_layer(index)}
         v, shape = Arrays(x=x, training=False, **parameters), (1, *network.shapes[index + 1])
         try:
             _layer(graph, layer, v, shape)
@@ -117,10 +137,6 @@ def _answers(graph: Graph, task: Task, outputs: Value) -> dict[str, Value]:
             graph.node("Greater", outputs, graph.constant(0.5), dtype=bool), np.int64
         )
         return {"prediction": graph.reshape(present, shape), "probabilities": outputs}
-    if task.scaling is not None:
-        outputs = graph.cast(outputs, _precision(graph, task.scaling))
-        centre, spread = (part.astype(outputs.dtype) for part in task.scaling)
-        outputs = graph.node("Add", graph.node("Mul", outputs, spread), centre)
     return {"prediction": graph.reshape(outputs, shape)}
 
 

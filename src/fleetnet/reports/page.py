@@ -10,13 +10,14 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fleetnet.plots.canvas import GREY, INK, metric_name
 from fleetnet.reports.verdict import Verdict
 from fleetnet.studies.results import Estimate
 
 _INCHES_ACROSS = 10.6
-_STYLE = {
+_STYLE: Any = {
     "font.size": 10,
     "font.sans-serif": ["Helvetica Neue", "Segoe UI", "Arial", "Liberation Sans", "DejaVu Sans"],
     "svg.fonttype": "none",  # the browser draws the text, so any script shows
@@ -42,13 +43,12 @@ class Plot:
 
     def as_url(self) -> str:
         width = _INCHES_ACROSS if self.wide else _INCHES_ACROSS / 2.1
-        figure, svg = Figure((width, self.height), layout="constrained"), BytesIO()
+        figure, svg = Figure((width, self.height)), BytesIO()
         ax = self.draw(ax=figure.add_subplot())
         if self.wide and ax.images:
             margin = 0.45 if ax.axison else 0.1
             figure.set_figheight(min(self.height, margin + (width - margin) * ax.get_data_ratio()))
-        figure.get_layout_engine().execute(figure)  # savefig would draw everything twice
-        figure.set_layout_engine(None)
+        ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw twice
         figure.savefig(svg, format="svg", dpi=170, transparent=True, metadata={"Date": None})
         return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 

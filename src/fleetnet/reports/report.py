@@ -5,24 +5,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fleetnet import plots
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.plots.canvas import metric_name
 from fleetnet.reports import sections
-from fleetnet.reports.answers import answers
+from fleetnet.reports.held_out import held_out, out_of_fold, rows_of
 from fleetnet.reports.page import Page, Plot, Section, Table
 from fleetnet.reports.trials import trials
 from fleetnet.reports.verdict import verdict
 from fleetnet.studies.assessment import assess
 from fleetnet.studies.results import Assessment, CrossValidation, Sweep
 from fleetnet.training.model import Model
-from fleetnet.training.splits import take_rows
-from fleetnet.training.tasks import as_targets
 
 _GIVE_TEST = "Give test rows for one to quote."
+_ALL_TESTED = (
+    "Every trial was scored on the test rows. The winner was chosen without them; "
+    "choose by their scores, and they are test rows no longer."
+)
 
 
 def write_report(
@@ -91,7 +91,7 @@ def _run(
         verdict(model.recipe, model.histories, estimates),
         [
             sections.training("Training", model, model),
-            *([] if found is None else _held_out(f"The {part} rows", model, found, given, rows)),
+            *([] if found is None else held_out(f"The {part} rows", model, found, given, rows)),
             sections.weights("Weights", model),
             sections.recipe("Recipe", model),
         ],
@@ -123,7 +123,7 @@ def _cross_validation(result: CrossValidation, train: Any) -> Page:
         [
             sections.training("Training", result, model),
             Section("Folds", [scores, Table("By fold", header, rows)]),
-            *_out_of_fold("Each row, by the fold that held it out", result, train),
+            *out_of_fold("Each row, by the fold that held it out", result, train),
             sections.weights("Weights in fold 1", model),
             sections.recipe("Recipe", model),
         ],
@@ -132,34 +132,27 @@ def _cross_validation(result: CrossValidation, train: Any) -> Page:
 
 
 def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
-    best, model, chosen = sweep.best, sweep.best.model, sweep.best.validation
+    best, model, chosen = sweep.best, sweep.best.fitted, sweep.best.validation
     assert model is not None and chosen is not None
     if sweep.test is not None:
         scored_on = f"of the winner, on {len(sweep.test.predictions):,} test rows"
-        given = _rows_of(train, sweep.test_rows) if test is None else test
-        details = _held_out(
-            "The winner on the test rows", model, sweep.test, given, sweep.test_rows
-        )
-        warning = sweep.tested_all * (
-            "Every trial was scored on the test rows. The winner was chosen without them; "
-            "choose by their scores, and they are test rows no longer."
-        )
+        given = rows_of(train, sweep.test_rows) if test is None else test
+        details = held_out("The winner on the test rows", model, sweep.test, given, sweep.test_rows)
+        warning = _ALL_TESTED if sweep.tested_all else ""
     else:
         scored_on = f"of the winner, on {sweep.scored_on}"
         warning = f"These rows chose the winner, which flatters its score. {_GIVE_TEST}"
         if isinstance(chosen, CrossValidation):
-            details = _out_of_fold("The winner on its folds", chosen, train)
+            details = out_of_fold("The winner on its folds", chosen, train)
         else:
-            given = _rows_of(train, sweep.valid_rows) if valid is None else valid
-            details = _held_out(
+            given = rows_of(train, sweep.valid_rows) if valid is None else valid
+            details = held_out(
                 "The winner on the validation rows", model, chosen, given, sweep.valid_rows
             )
-    curves = chosen if isinstance(chosen, CrossValidation) else model
-    histories = (
-        [m.history for m in chosen.models]
-        if isinstance(chosen, CrossValidation)
-        else model.histories
-    )
+    curves: Model | CrossValidation = model
+    histories = model.histories
+    if isinstance(chosen, CrossValidation):  # the winner's final fit had no validation rows
+        curves, histories = chosen, [fold.history for fold in chosen.models]
     return Page(
         "Sweep",
         list((sweep.test or chosen).estimates.values()),
@@ -177,39 +170,6 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
     )
 
 
-def _held_out(title: str, model: Model, found: Assessment, given: Any, rows: Any) -> list[Section]:
-    if rows is not None and np.shape(rows) != (len(found.predictions),):
-        raise InputError(f"rows must number each of the {len(found.predictions)} judged rows.")
-    if given is None:
-        return [answers(title, found.predictions, rows=rows)]
-    X, y = given
-    answered = answers(title, found.predictions, _pictures(model, X), rows)
-    return [answered] if model.encoder is None else [answered, sections.columns([(model, X, y)])]
-
-
-def _out_of_fold(title: str, result: CrossValidation, train: Any) -> list[Section]:
-    model, predictions = result.models[0], result.out_of_fold
-    if train is None or not (sections.takes_pictures(model) or model.encoder):
-        return [answers(title, predictions, rows=result.rows)]
-    if model.encoder is None:
-        return [answers(title, predictions, _pictures(model, _rows_of(train, result.rows)[0]))]
-    folds = [(fold.model, *_rows_of(train, fold.rows)) for fold in result.folds]
-    return [answers(title, predictions, rows=result.rows), sections.columns(folds)]
-
-
-def _rows_of(train: Any, rows: Any) -> Any:
-    if train is None or rows is None:
-        return None
-    X, y = train[0], as_targets(train[1])
-    if rows.max() >= len(y):
-        raise InputError(f"train has only {len(y)} rows: give the X and y that the study had.")
-    return take_rows(X, rows), y[rows]
-
-
-def _pictures(model: Model, X: Any) -> Any:
-    return np.reshape(X, (-1, *model.inputs.shape)) if sections.takes_pictures(model) else None
-
-
 def _facts(model: Model) -> dict[str, Any]:
     classes = "" if model.classes is None else f", {len(model.classes):,} classes"
     networks = f" in {len(model.networks)} networks" * (len(model.networks) > 1)
@@ -220,4 +180,5 @@ def _facts(model: Model) -> dict[str, Any]:
 
 
 def _epochs(model: Model) -> str:
-    return " to ".join(map(str, dict.fromkeys(f(map(len, model.histories)) for f in (min, max))))
+    least, most = min(map(len, model.histories)), max(map(len, model.histories))
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"

@@ -1,24 +1,18 @@
 """The parts of a report that describe training and the trained model."""
 
-from collections.abc import Sequence
 from functools import partial
 from math import prod
-from typing import Any
-
-import numpy as np
 
 from fleetnet import plots
 from fleetnet.engine import Array
 from fleetnet.methods.convolution import Conv2D
 from fleetnet.methods.layers import Dense, Layer, Weighted
+from fleetnet.plots.curves import Measure
 from fleetnet.plots.pictures import is_picture
-from fleetnet.reports.importance import permutation_importance
 from fleetnet.reports.page import Listing, Plot, Section, Table
 from fleetnet.studies.results import CrossValidation
 from fleetnet.training.model import Model
 
-_SHUFFLED_ROWS = 200_000
-"""About the most rows to predict for the columns' importance, so that wide tables stay quick."""
 _MOST_SQUARES = 64 * 64
 _SQUARES_KEY = "A square's area is a weight's size; white is positive and black negative."
 
@@ -32,7 +26,7 @@ def training(title: str, result: Model | CrossValidation, model: Model) -> Secti
         if result is model and len(model.histories) == 1
         else "Each network"
     )
-    captions = {
+    captions: dict[Measure, str] = {
         "loss": f"{ending} kept {kept} weights.",
         "error": "Training figures are running means, taken with any dropout or augmentation on.",
     }
@@ -44,36 +38,6 @@ def training(title: str, result: Model | CrossValidation, model: Model) -> Secti
             )
             for measure, caption in captions.items()
         ],
-    )
-
-
-def columns(held_out: Sequence[tuple[Model, Any, Any]]) -> Section:
-    """How a table's columns were read, and their importance to models on their held-out X, y."""
-    encoder = held_out[0][0].encoder
-    assert encoder is not None
-    repeats = 1 if len(held_out) > 1 else 5 if len(encoder.features) <= 50 else 2
-    rows = _SHUFFLED_ROWS // (len(encoder.features) * repeats * len(held_out))
-    found = [
-        permutation_importance(*part, repeats=repeats, rows=int(np.clip(rows, 200, 2000)))
-        for part in held_out
-    ]
-    names = dict.fromkeys(name for rises in found for name in rises)
-    rises = {name: np.concatenate([part.get(name, [0]) for part in found]) for name in names}
-    measure = "RMSE" if held_out[0][0].task.name == "regression" else "loss"
-    caption = (
-        f"The rise in {measure} on held-out rows, with its range over "
-        f"{'folds' if len(found) > 1 else 'shuffles'}. Columns that are alike cover for each other."
-    )
-    shown = min(len(rises), 20)
-    title = (
-        f"Permutation importance, top {shown}" if shown < len(rises) else "Permutation importance"
-    )
-    draw = partial(plots.importance, rises, count=shown)
-    readings = Table(
-        "How each was read", ["Column", "Reading"], list(encoder.readings.items()), words=2
-    )
-    return Section(
-        "Columns", [Plot(title, draw, caption, height=min(4.6, 0.9 + 0.34 * shown)), readings]
     )
 
 

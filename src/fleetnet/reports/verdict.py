@@ -110,7 +110,7 @@ def _gap(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) ->
 
 def _fall(recipe: Recipe, history: History) -> str:
     losses, count = history.valid_loss, len(history)
-    if count < recipe.epochs:
+    if count != recipe.epochs:
         return ""
     if count == 1:
         return "It trained for one epoch only."
