@@ -43,7 +43,9 @@ def check_gradients(
     problem = pose(replace(recipe, dtype="float64", stop=(), bags=1), X, y)
     random = np.random.default_rng(recipe.seed)
     objective, examples = problem.objective(), problem.bags[0][0]
-    examples = examples._replace(rows=random.permutation(examples.rows)[:_ROWS])
+    rows, weights = random.permutation(examples.rows)[:_ROWS], examples.weights
+    weights = None if weights is None else weights / weights[rows].mean()
+    examples = examples._replace(rows=rows, weights=weights)
     network = objective.network
     network.initialize(random, recipe.init)
     function = FullBatch(objective, examples, recipe.penalties, Machine(executor))

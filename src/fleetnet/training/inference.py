@@ -44,10 +44,15 @@ def task_name(recipe: Recipe, y: Array) -> TaskName:
     binary = isinstance(output, Sigmoid) or isinstance(recipe.loss, BinaryCrossEntropy)
     if y.ndim == 2:
         return "multilabel" if binary and np.isin(y, (0, 1)).all() else "regression"
-    is_text = y.dtype.kind not in "biuf"
-    several_units = getattr(last, "units", 1) > 1 and not _has_fractions(y)
-    two_labels = binary and not _has_fractions(y) and len(distinct(y)[0]) <= 2
-    return "classification" if is_text or several_units or two_labels else "regression"
+    if y.dtype.kind not in "biuf":
+        return "classification"
+    if _has_fractions(y):
+        return "regression"
+    if isinstance(last, Output):
+        return "classification" if binary else "regression"
+    units = next((layer.units for layer in recipe.layers[::-1] if isinstance(layer, Dense)), 1)
+    two_labels = binary and len(distinct(y)[0]) <= 2
+    return "classification" if units > 1 or two_labels else "regression"
 
 
 def guess_task(y: Array) -> TaskName:
@@ -116,7 +121,7 @@ def _require_room(recipe: Recipe, input_shape: Shape, rows: int) -> None:
     else:
         state = len(optimizer.state) * parameters * itemsize
     # Large batches go through in pieces, so only a small one is sure to be held at once.
-    batch = min(rows, _SMALL_BATCH, rows if recipe.batch_size == "full" else recipe.batch_size)
+    batch = min(recipe.rows_per_batch(rows), _SMALL_BATCH)
     activations = batch * sum(map(prod, layer_shapes(recipe.layers, input_shape)[1:]))
     copies = recipe.bags + 1 + (recipe.early_stopping is not None)
     require_memory(
@@ -150,7 +155,9 @@ def _classification(recipe: Recipe, classes: Array, outputs: int) -> Classificat
     if classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < room:
         classes = np.arange(room, dtype=np.result_type(classes, np.min_scalar_type(room - 1)))
     if len(classes) < 2:
-        raise InputError(f"Every row has the label {classes[0]}: there must be at least two.")
+        raise InputError(
+            f"Every row has the label {classes[0]}: there must be at least two classes."
+        )
     if len(classes) != room:
         raise InputError(
             f"y has {len(classes)} classes, but the last layer has {outputs} units. "

@@ -11,6 +11,7 @@ from fleetnet.engine import Array, Plan, Shape, Stream
 from fleetnet.errors import InputError
 
 _CHUNK_ELEMENTS = 1 << 18
+_REALS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Scaling(NamedTuple):
@@ -54,6 +55,10 @@ class Inputs:
 
     def matrix(self, X: Any, name: str = "X") -> Any:
         """X as a matrix with a row for each example. Its values are not checked."""
+        # The usual case goes first, because these checks take as long as predicting a row does.
+        is_plain = type(X) is np.ndarray and X.dtype in _REALS and X.flags.aligned
+        if is_plain and X.ndim == 2 and X.shape[1:] == self.shape and len(X):
+            return X
         X = as_numbers(X, name)
         shape = X.shape[1:]
         # Flat rows may stand for images, and an axis of length 1 changes nothing.
@@ -90,10 +95,14 @@ def as_numbers(X: Any, name: str = "X") -> Any:
     try:
         if isinstance(X, np.ndarray) and hasattr(X, "mask") and X.mask.any():
             raise TypeError("some of it is masked")
-        X = X.tocsr() if is_sparse(X) else np.asarray(X)
+        if is_sparse(X):
+            X = X.tocsr()
+            X.check_format(full_check=True)
+        else:
+            X = np.asarray(X)
         if X.dtype.kind in "cmMV":
             raise TypeError(f"it holds {X.dtype}")
-        if X.dtype.kind not in "biu" and X.dtype not in (np.float32, np.float64):
+        if X.dtype.kind not in "biu" and X.dtype not in _REALS:
             X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a regular array of real numbers: {error}.") from None

@@ -87,7 +87,7 @@ class Classification(Task):
         return self.classes[self._scores(outputs).argmax(axis=1)]
 
     def _scores(self, outputs: Array) -> Array:
-        return np.hstack([1 - outputs, outputs]) if self.outputs == 1 else outputs
+        return np.concatenate((1 - outputs, outputs), 1) if self.outputs == 1 else outputs
 
     def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
         if self.outputs == 1:

@@ -13,12 +13,12 @@ from fleetnet.training.inputs import as_numbers, require_finite
 def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    if np.shape(sample_weight) != (rows,):
+    weights: Array = as_numbers([[sample_weight]], "sample_weight")[0, 0]  # of whatever shape
+    if weights.shape != (rows,):
         raise InputError(
             f"sample_weight must hold one number for each of the {rows} rows, "
-            f"but has the shape {np.shape(sample_weight)}."
+            f"but has the shape {weights.shape}."
         )
-    weights: Array = as_numbers(np.reshape(sample_weight, (-1, 1)), "sample_weight")[:, 0]
     require_finite(weights, "sample_weight")
     if weights.min() < 0:
         raise InputError("sample_weight must not be negative.")

@@ -1,0 +1,87 @@
+"""What cannot fit in memory is refused before it is allocated."""
+
+import tracemalloc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import samples
+
+import fleetnet as fn
+from fleetnet import memory
+from fleetnet.training.archive import read_archive, write_archive
+
+X, Y = samples.classes(shape=(10, 10))
+SMALL = fn.Recipe([fn.Dense(5), fn.Output()], epochs=1)
+
+
+@contextmanager
+def refused_without_allocating():
+    tracemalloc.start()
+    try:
+        with pytest.raises(fn.InputError, match=r"would need at least [\d,]+ MiB of memory"):
+            yield
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"layers.0.units": 10**12},
+        {"layers.1": fn.Dense(2**62, "softmax")},
+        {"layers.0": fn.Conv2D(1, 10**7, padding="same")},
+        {"layers": [fn.Conv2D(1, 1, padding=10**6), fn.MaxPool(10**6), fn.Output()]},
+        {"layers.0": fn.Conv2D(1, 1, stride=10**6, padding=10**6)},
+        {"optimizer": fn.LBFGS(memory=10**7)},
+        {"layers.0.units": 10**7, "bags": 1000},
+    ],
+    ids=str,
+)
+def test_a_recipe_that_asks_for_too_much(changes):
+    with refused_without_allocating():
+        fn.train(SMALL.with_settings(changes), X, Y, valid=(X, Y))
+
+
+def test_the_optimizers_state_counts(monkeypatch):
+    monkeypatch.setattr(memory, "machine_memory", lambda: 100 * 2**20)
+    layers = [fn.Dense(3000), fn.Dense(3000), fn.Output()]  # 36 MiB of weights
+    recipe = fn.Recipe(layers, optimizer=fn.SGD(0), epochs=1)
+    assert fn.train(recipe, X[:3], Y[:3]).parameter_count > 9e6
+    with refused_without_allocating():
+        fn.train(recipe.with_settings({"optimizer": fn.Adam()}), X, Y)
+
+
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    unlimited, limited = tmp_path / "unlimited", tmp_path / "limited"
+    unlimited.write_text("max\n")
+    limited.write_text("12345678\n")
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", (unlimited, tmp_path / "missing", limited))
+    assert memory.machine_memory.__wrapped__() == 12345678
+
+
+@pytest.mark.parametrize("part", ["units", "input_shape"])
+def test_a_model_file_that_asks_for_too_much(part, tmp_path):
+    path = tmp_path / "model"
+    fn.train(SMALL, X, Y).save(path)
+    header, arrays = read_archive(path, "model")
+    if part == "units":
+        header["recipe"]["layers"][0]["units"] = 10**12
+    else:
+        header["input_shape"] = [10**7, 10**7]
+    write_archive(path, "model", header, arrays)
+    with refused_without_allocating():
+        fn.load(path)
+
+
+def test_the_data_is_not_copied():
+    images = np.zeros((20_000, 784), np.uint8)
+    labels = np.arange(20_000) % 10
+    fn.train(SMALL, images[:300], labels[:300]).predict(images[:300])  # loads the kernels
+    tracemalloc.start()
+    try:
+        fn.train(SMALL, images, labels).predict(images)
+        assert tracemalloc.get_traced_memory()[1] < images.nbytes / 2
+    finally:
+        tracemalloc.stop()
