@@ -60,9 +60,9 @@ def prepare(
         base, origin = start.recipe, "the model"
     # These come first: the task decides how a table's target is read, and which preset fits.
     changes = flags.changes
-    leading = ("task", "layers", "loss", "optimizer")
-    asked = Recipe(**{"layers": Output()} | {n: x for n, x in changes.items() if n in leading})
-    expected = Expected.by(start) if start else Expected(task=asked.task or (base and base.task))
+    leading = {n: x for n, x in changes.items() if n in ("task", "layers", "loss", "optimizer")}
+    asked = changed(Recipe((Output(),), task=base.task if base else None), leading)
+    expected = Expected.by(start) if start else Expected(task=asked.task)
     data = load_labelled(source, reading, ties, expected)
     pool = data.parts["train"]
     if base is None:

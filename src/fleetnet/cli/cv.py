@@ -61,9 +61,9 @@ def cv(
         curve = counts and learning_curve(job.recipe, *rows.pair, sizes=counts, **options)
         seconds = perf_counter() - began
 
-        folder.save(result.model, job.recipe)
+        folder.save(job.recipe)
         _write_predictions(result, rows, folder.path / PREDICTIONS)
-        print_readings(result.model)
+        print_readings(result.models[0])
         if output.json:
             facts = {"task": job.task, "rows": len(rows) + job.data.left_out, "seconds": seconds}
             print_json(facts | _to_data(result, comparison, curve) | {"out": str(folder.path)})
@@ -75,9 +75,9 @@ def cv(
 def _write_predictions(result: CrossValidation, rows: Rows, path: Path) -> None:
     from fleetnet.cli.spreadsheet import prediction_columns, write_csv
 
-    columns = prediction_columns(result.predictions, result.probabilities, result.model.classes)
+    columns = prediction_columns(result.predictions, result.probabilities, result.models[0].classes)
     truth = result.out_of_fold.y
-    places = result.rows if rows.places is None else rows.places[result.rows]
+    places = rows.place_of(result.rows)
     write_csv({"row": places} | ({"target": truth} if truth.ndim == 1 else {}) | columns, path)
 
 

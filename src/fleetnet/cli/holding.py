@@ -10,6 +10,7 @@ from fleetnet.cli.options import Holding, Reading, Ties
 from fleetnet.data.dataset import PartName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.studies.metrics import metrics_for
 from fleetnet.training.inputs import Inputs, require_finite
 from fleetnet.training.recipe import Recipe, TaskName
 from fleetnet.training.splits import split_rows
@@ -68,6 +69,7 @@ def divide(
 
     The test rows depend on the data and `holding` alone, so every command holds out the same ones.
     """
+    metrics_for(task, holding.metric)  # a misspelt name is refused before training, not after
     pool = data.parts["train"]
     held: dict[PartName, Rows | None] = {}
     shares: dict[PartName, float] = {"valid": valid_share, "test": _TEST_SHARE}

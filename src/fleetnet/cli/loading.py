@@ -1,4 +1,4 @@
-"""Reads a DATA argument for a command, whatever its kind, and fits it to a model if there is one."""
+"""Reads a DATA argument of any kind, and fits it to a model if there is one."""
 
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -32,7 +32,7 @@ class Rows:
     groups: Array | None = None
     time: Array | None = None
     places: Array | None = None
-    """Each row's position in its table, if some were left out."""
+    """Each row's position in its source, unless these are all of its rows."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -48,13 +48,22 @@ class Rows:
     def ties(self) -> dict[str, Any]:
         return {"groups": self.groups, "time": self.time}
 
+    def place_of(self, numbers: Array) -> Array:
+        return numbers if self.places is None else self.places[numbers]
+
     def take(self, numbers: Array, origin: str) -> Self:
         X, y, groups, time = (
             None if x is None else take_rows(x, numbers)
             for x in (self.X, self.y, self.groups, self.time)
         )
         return replace(
-            self, X=X, y=np.asarray(y), origin=origin, groups=groups, time=time, places=None
+            self,
+            X=X,
+            y=np.asarray(y),
+            origin=origin,
+            groups=groups,
+            time=time,
+            places=self.place_of(numbers),
         )
 
 

@@ -18,7 +18,9 @@ PresetName: TypeAlias = Literal["convnet", "dense", "table", "plain"]
 
 _SMALLEST_MAP = 7
 """Convolutions halve an image until its longer side is no more than this."""
-_SHIFTABLE_SIDE = 16
+_FINE_SIDE = 16
+"""In a coarser image, one pixel is too large a step to skip or to shift by."""
+_FEW_ROWS = 10_000
 
 
 class Outline(NamedTuple):
@@ -33,14 +35,14 @@ class Outline(NamedTuple):
 def convnet(data: Outline) -> Recipe:
     if data.kind != "images":
         raise InputError("The convnet preset is for images: use --preset dense or table.")
-    side = max(data.shape[:2])
-    stride = 2 if side >= _SHIFTABLE_SIDE else 1
-    layers: list[Layer] = [Conv2D(16, 5, "relu", stride, "same")]
-    side = -(-side // stride)
-    while side > _SMALLEST_MAP:
-        layers.append(Conv2D(min(16 << len(layers), 64), 3, "relu", 2, "same"))
-        side = -(-side // 2)
-    return _tuned([*layers, Dense(128, "relu")], data, rate=0.006, epochs=5, batch_size=64)
+    layers: list[Layer] = []
+    shape = data.shape
+    while not layers or max(shape[:2]) > _SMALLEST_MAP:
+        size, stride = (3, 2) if layers else (5, 1 if max(shape[:2]) < _FINE_SIDE else 2)
+        padding: Literal[0, "same"] = 0 if min(shape[:2]) > 2 * size else "same"
+        layers.append(Conv2D(min(16 << len(layers), 64), size, "relu", stride, padding))
+        shape = layers[-1].output_shape(shape)
+    return _tuned([*layers, Dense(128, "relu")], data, rate=0.006, epochs=4, batch_size=64)
 
 
 def dense(data: Outline) -> Recipe:
@@ -73,18 +75,21 @@ PRESETS: dict[PresetName, Callable[[Outline], Recipe]] = {
 def _tuned(hidden: list[Layer], data: Outline, rate: float, epochs: int, batch_size: int) -> Recipe:
     """`epochs` and `batch_size` are for 50,000 rows. Fewer rows get more epochs, and less work."""
     epochs = min(100, max(3, round(epochs * (50_000 / data.rows) ** 0.6)))
+    is_small = data.rows <= _FEW_ROWS
+    is_overconfident = is_small and data.kind == "images" and data.has_classes
     return Recipe(
         (*hidden, Output()),
         optimizer=AdamW(Cosine(rate, warmup=0.5), weight_decay=0.05),
-        batch_size=batch_size if data.rows > 10_000 else 32,
+        batch_size=32 if is_small else batch_size,
         epochs=epochs,
         augment=_shifts(data),
+        label_smoothing=0.05 if is_overconfident else 0,
     )
 
 
 def _shifts(data: Outline) -> tuple[Augmentation, ...]:
     """A small shift keeps a picture's class, but may change a number that is measured from it."""
     side = min(data.shape[:2])
-    if data.kind == "images" and data.has_classes and side >= _SHIFTABLE_SIDE:
+    if data.kind == "images" and data.has_classes and side >= _FINE_SIDE:
         return (Shift(round(side / 24)),)
     return ()

@@ -75,21 +75,23 @@ def prune(
             **rows.pool.ties,
         )
         seconds = perf_counter() - began
-        folder.save(pruned, pruned.recipe)
+        folder.save(pruned.recipe, pruned)
 
         judged, train_y = rows.test or rows.valid, rows.pool.y[rows.numbers]
-        before, after = (
-            Stage(one, one_size, judged and Score(one, judged, holding.metric, threads, train_y))
-            for one, one_size in ((whole, size), (pruned, (folder.path / MODEL).stat().st_size))
-        )
+
+        def stage(of: Model, size: int) -> Stage:
+            score = Score(of, judged, holding.metric, threads, train_y) if judged else None
+            return Stage(of, size, score)
+
+        before, after = stage(whole, size), stage(pruned, (folder.path / MODEL).stat().st_size)
         if output.json:
             stages = {"before": before.to_data(), "after": after.to_data()}
             print_json(stages | {"seconds": seconds, "out": str(folder.path)})
         else:
             header = ["", "Parameters", "Bytes", f"On {judged}" if judged else ""]
             print_table(header, [["Before", *before.cells()], ["After", *after.cells()]])
-        assessment = after.score and after.score.assessment
-        folder.write_report(pruned, assessment=assessment, **rows.for_report(seconds))
+        details = after.score.for_report() if after.score else {}
+        folder.write_report(pruned, **rows.for_report(seconds), **details)
 
 
 class Stage(NamedTuple):

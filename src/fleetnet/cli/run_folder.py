@@ -43,11 +43,12 @@ class RunFolder:
         """A folder for the state of unfinished training."""
         return self.path / "checkpoint"
 
-    def save(self, model: Model, recipe: Recipe) -> None:
-        """Once the new model is whole, the rest of any earlier run goes, lest the two be mixed."""
-        model.save(self.path / MODEL)
+    def save(self, recipe: Recipe, model: Model | None = None) -> None:
+        """Once these are whole, the rest of any earlier run goes, lest the two be mixed."""
+        if model is not None:
+            model.save(self.path / MODEL)
         recipe.save(self.path / RECIPE)
-        for name in (REPORT, PREDICTIONS, TRIALS):
+        for name in (REPORT, PREDICTIONS, TRIALS, *[MODEL] * (model is None)):
             (self.path / name).unlink(missing_ok=True)
 
     def write_report(self, result: Any, **details: Any) -> None:

@@ -28,6 +28,9 @@ class Score:
         )
         self.estimates = self.assessment.estimates
 
+    def for_report(self) -> dict[str, Any]:
+        return {"assessment": self.assessment, "rows": self.rows.places}
+
     def to_data(self) -> dict[str, Any]:
         place = {"rows": len(self.rows), "scored_on": str(self.rows)}
         return {"loss": self.loss, **estimates_data(self.estimates), **place}

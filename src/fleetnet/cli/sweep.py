@@ -46,7 +46,8 @@ def sweep(
         data: A named set, a file or a folder.
         vary: A setting and its values, such as optimizer.learning_rate=0.5,0.1 or depth=1,2,3.
             Repeat it for a grid.
-        draws: Try that many combinations at random. Values may then be "Between(0.001, 1, log=true)".
+        draws: Try that many combinations at random. A setting's values may then be a range, such
+            as "Between(0.001, 1, log=true)".
         restarts: Try each combination from that many seeds.
         parameters: Give each depth the width that comes nearest this many parameters.
         folds: Score each trial by cross-validation, instead of on validation rows.
@@ -72,7 +73,8 @@ def sweep(
         result = sweeping.sweep(
             job.recipe,
             space,
-            *train.pair,
+            train.X,
+            train.y,
             valid=rows.valid and rows.valid.pair,
             test=rows.test and rows.test.pair,
             folds=folds,
@@ -86,10 +88,10 @@ def sweep(
         )
         seconds = perf_counter() - began
 
-        assert result.best.model is not None
-        folder.save(result.best.model, result.best.recipe)
+        assert result.best.fitted is not None
+        folder.save(result.best.recipe, result.best.fitted)
         _write_trials(result, folder.path / TRIALS)
-        print_readings(result.best.model)
+        print_readings(result.best.fitted)
         if result.reused:
             say(f"Reused {result.reused:,} fits from an earlier run.")
         if output.json:

@@ -1,4 +1,4 @@
-"""Tables for the commands. It is imported only when there is one, because Polars is slow to load."""
+"""Tables for the commands. It is imported only for a table, because Polars is slow to load."""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -82,7 +82,7 @@ def _columns(table: Table, given: Iterable[str]) -> tuple[str, ...]:
 
 def _groups(table: Table, key: str) -> Array:
     cells = as_text(table.column(table.find(key))).str.to_lowercase()
-    if empty := cells.is_null().sum() + (cells == "").sum():
+    if empty := (cells.fill_null("") == "").sum():
         raise InputError(f"Every row needs a group, but {key!r} is empty in {empty:,} of them.")
     return cells.rank("dense").to_numpy()
 

@@ -5,13 +5,14 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from keyword import iskeyword
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleetnet.methods.settings import Setting, field_values, to_data
+from fleetnet.methods.settings import Setting, field_values, parse, to_data
 from fleetnet.training.model import Model
 from fleetnet.training.recipe import Recipe
 
@@ -64,7 +65,8 @@ def written(value: Any) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(written, value))}]"
     if not isinstance(value, Setting):
-        is_word = isinstance(value, str) and value.isidentifier()
+        is_word = isinstance(value, str) and value.isidentifier() and not iskeyword(value)
+        is_word = is_word and parse(value) == value
         return value if is_word else repr(value)
     names, arguments = [field.name for field in dataclasses.fields(value)], []
     for place, (name, x) in enumerate(_changed(value).items()):

@@ -65,13 +65,13 @@ def train(
                 **rows.pool.ties,
             )
         seconds = perf_counter() - began
-        folder.save(model, model.recipe)
+        folder.save(model.recipe, model)
         print_readings(model)
         say(f"Trained {model.parameter_count:,} parameters in {seconds:.1f} s; {_ending(model)}.")
 
         train_y = rows.pool.y[rows.numbers]
         valid, test = (
-            part and Score(model, part, holding.metric, threads, train_y)
+            Score(model, part, holding.metric, threads, train_y) if part else None
             for part in (rows.valid, rows.test)
         )
         if output.json:
@@ -92,7 +92,7 @@ def train(
             print_scores(valid, test)
         judged = test or valid
         folder.write_report(
-            model, assessment=judged and judged.assessment, **rows.for_report(seconds)
+            model, **rows.for_report(seconds), **judged.for_report() if judged else {}
         )
         folder.discard_checkpoint()
 

@@ -22,7 +22,8 @@ def changed(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     fields = {name: x for name, x in changes.items() if name in recipe.__dataclass_fields__}
     layers = Recipe(fields.get("layers", recipe.layers)).layers
     reshaping = {name: x for name, x in changes.items() if name in _OF_LAYERS}
-    recipe = replace(recipe, **fields | {"layers": _reshaped(layers, reshaping)})
+    fields["layers"] = _reshaped(layers, reshaping)
+    recipe = replace(recipe, **fields)
     return recipe.with_settings(
         {
             f"optimizer.{path}" if path in _OF_OPTIMIZER else path: x

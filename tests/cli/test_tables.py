@@ -1,0 +1,94 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fleetnet as fn
+from fleetnet.cli.holding import divide
+from fleetnet.cli.loading import Expected, load_labelled
+from fleetnet.cli.options import Holding, Reading
+
+QUICK = "--bags 2 --hidden 32 --epochs 30 --no-report"
+
+
+def write(name, rows, separator=","):
+    Path(name).write_text("".join(separator.join(map(str, row)) + "\n" for row in rows), "utf-8")
+
+
+def test_from_a_raw_file_to_next_month_s_predictions(fleetnet, homes):
+    with Path("homes.csv").open("a") as file:
+        file.write("H999,01/01/2024,agent 1,50,Ayr,\n")
+    trained = fleetnet(f"train homes.csv --ignore sold,2 {QUICK} --json")
+    results = trained.json
+    assert (results["task"], results["rows"]) == ("regression", 201)
+    assert results["features"] == ["area", "town"]
+    assert max(results["valid"]["rmse"], results["test"]["rmse"]) < results["test"]["baseline"] / 4
+    assert "Left out 1 row" in trained.err and "identifier" in trained.err
+
+    rows = [["Bath", "=1+1", 100, "007"], ["Ayr", "-5", 100, ""], ["Rye", "@x", "?", "1"]]
+    write("next.csv", [["town", "-note", "area", "prediction"], *rows])
+    predicted = fleetnet("predict runs/homes next.csv --keep=-note,prediction")
+    kept = [(row["'-note"], row["prediction_kept"]) for row in predicted.csv]
+    assert kept == [("'=1+1", "007"), ("-5", ""), ("'@x", "1")]
+    prices = [float(row["prediction"]) for row in predicted.csv]
+    assert prices[:2] == pytest.approx([290_000, 200_000], rel=0.15) and np.isfinite(prices[2])
+    assert "town: 1 cell" in predicted.err and "area: 1" in predicted.err
+
+    write("next.csv", [["town", "size"], ["Ayr", 1]])
+    assert "'area'" in fleetnet("predict runs/homes next.csv", 1).err
+
+    fleetnet("train homes.csv --recipe runs/homes/recipe.toml --out again --no-report")
+    models = [Path(folder, "model.safetensors") for folder in ("runs/homes", "again")]
+    assert models[0].read_bytes() == models[1].read_bytes()
+
+
+@pytest.mark.parametrize("labels", [("+1", "-1"), ("No", "Yes"), ("01", "02")])
+def test_labels_come_back_as_the_file_spelt_them(fleetnet, labels):
+    x = np.random.default_rng(0).normal(size=80).round(3)
+    truth = [labels[int(value > 0)] for value in x]
+    write("a.csv", [["\ufeffy", "x"], *zip(truth, x, strict=True)], ";")
+    write("b.csv", [["x", "y"], [-1.5, labels[0]], [1.5, labels[1]]])
+    assert "'y', 'x'" in fleetnet("train a.csv --target z", 1).err
+    results = fleetnet(f"train a.csv --target y --test b.csv {QUICK} --json").json
+    assert (results["test"]["rows"], results["test"]["accuracy"]) == (2, 1)
+    rows = fleetnet("predict runs/a b.csv").csv
+    assert tuple(row["prediction"] for row in rows) == labels
+    assert set(rows[0]) == {"prediction", *(f"probability_{label}" for label in labels)}
+    assert fleetnet("evaluate runs/a b.csv --json").json["accuracy"] == 1
+
+
+def test_a_file_without_a_header(fleetnet, blobs):
+    X, y = blobs
+    write("a.data", [[label, *row] for label, row in zip(y, X.round(2), strict=True)], " ")
+    write("b.data", X[:3].round(2), " ")
+    fleetnet(f"train a.data --target 0 --test a.data --ignore 4 {QUICK}")
+    assert [row["prediction"] for row in fleetnet("predict runs/a b.data").csv] == ["0", "1", "2"]
+
+
+def held_out(**flags):
+    holding = Holding(**flags)
+    data = load_labelled("homes.csv", Reading(), holding, Expected())
+    return divide(data, holding, Reading(), "regression", 0.1)
+
+
+def test_time_holds_out_the_latest_dates(homes):
+    rows = held_out(time="sold")
+    assert rows.valid.places.tolist() == list(range(140, 160))
+    assert rows.test.places.tolist() == list(range(160, 200))
+
+
+def test_a_group_stays_on_one_side_and_is_no_input(fleetnet, homes):
+    rows = held_out(group="agent")
+    agents = [set(places % 10) for places in (rows.numbers, rows.valid.places, rows.test.places)]
+    assert sum(map(len, agents)) == 10
+    results = fleetnet(f"train homes.csv --group agent {QUICK} --json").json
+    assert "agent" not in results["features"]
+    assert results["test"]["scored_on"] == "40 test rows held out in whole groups of agent"
+
+
+def test_flags_override_the_guesses(fleetnet):
+    x = np.random.default_rng(0).integers(4, size=(60, 2))
+    write("a.csv", [["rooms", "floor", "stars"], *([a, b, a + 1] for a, b in x)])
+    fleetnet(f"train a.csv --task regression --categorical floor {QUICK}")
+    model = fn.load("runs/a/model.safetensors")
+    assert (model.task.name, model.encoder.readings["floor"]) == ("regression", "category")
