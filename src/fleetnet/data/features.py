@@ -14,6 +14,11 @@ _COMMON_CATEGORIES, _LEAST_ROWS, _MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 
 _DAY = 86_400
 
 
+def _tamed(values: Array) -> Array:
+    """Keeps the differences and ratios of any numbers within the range of a float."""
+    return np.where(abs(values) < 1e-100, 0, values.clip(-1e100, 1e100))
+
+
 def _days_into(unit: str) -> Callable[[Array], Array]:
     def days(seconds: Array) -> Array:
         dates = (seconds // _DAY).astype("datetime64[D]")
@@ -23,7 +28,7 @@ def _days_into(unit: str) -> Callable[[Array], Array]:
 
 
 _PARTS: dict[str, Callable[[Array], Array]] = {
-    "value": lambda values: values,
+    "value": _tamed,
     "gap": lambda values: np.isnan(values).astype(float),
     "time of day": lambda seconds: seconds % _DAY,
     "day of the week": lambda seconds: (seconds // _DAY + 3) % 7,  # 1970 began on a Thursday

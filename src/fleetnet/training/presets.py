@@ -17,6 +17,7 @@ TABLE = Recipe(
     epochs="auto",
     stop=(EarlyStopping(30),),
     bags=8,
+    calibrate=True,
 )
 """The defaults for any table."""
 

@@ -57,34 +57,49 @@ class Recipe(Setting):
     """How to build and train a network. Nothing is scheduled, penalised or stopped unasked."""
 
     layers: Annotated[tuple[Layer, ...], _ONE_OR_MORE]
+    """From the inputs on, such as [Dense(100, 'relu'), Dropout(0.2), Output()]."""
     loss: Annotated[Loss | None, _by_name(Loss)] = None
     """By default, the partner of the output's activation."""
     optimizer: Annotated[Optimizer | LBFGS, BeforeValidator(_optimizer_by_name)] = Adam()
+    """The update rule and its rate, such as SGD(0.1, momentum=0.9) or Adam(Cosine(0.003))."""
     init: Annotated[Initializer | None, _by_name(Initializer)] = None
     """By default, each layer gets the one that suits its activation."""
     batch_size: Count | Literal["full", "auto"] = 100
+    """The rows in each update. "full" takes all, and "auto" suits their number."""
     epochs: Count | Literal["auto"] = 30
-    """With "auto", it and the batch size follow from the number of rows that train."""
+    """The most passes over the training rows. "auto" suits their number."""
     shuffle: bool = True
+    """Whether each epoch visits the rows in a new order."""
     l1: NonNegative = 0.0
+    """Adds this times the sum of the weights' sizes to the loss."""
     l2: NonNegative = 0.0
+    """Weight decay: adds half this times the sum of the squared weights to the loss."""
     max_norm: Positive | None = None
+    """The greatest length of each unit's incoming weights."""
     stop: Annotated[tuple[StoppingRule, ...], _ONE_OR_MORE] = ()
+    """Rules that end training early, such as EarlyStopping(10)."""
     augment: Annotated[tuple[Augmentation, ...], _ONE_OR_MORE] = ()
+    """Random changes to the training rows, drawn afresh each epoch, such as Shift(2)."""
     standardize: bool | None = None
     """Scales inputs and regression targets by the training rows. By default, only in regression."""
     dtype: Literal["float32", "float64"] = "float32"
+    """The precision of the weights and the arithmetic."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides the starting weights, the held-out rows and every other random draw."""
     task: TaskName | None = None
     """By default, it follows from the last layer and the targets."""
     label_smoothing: Fraction = 0.0
+    """The share of each training label that is spread over all the classes."""
     class_weight: Annotated[
         Literal["balanced"] | dict[str, NonNegative] | None, BeforeValidator(_labels_as_text)
     ] = None
+    """How much each class counts: a weight for each label, or "balanced"."""
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share of rows held out when early stopping has no other validation rows."""
     bags: Count = 1
     """The number of networks to average. Each leaves out one fold, and validates on it."""
+    calibrate: bool = False
+    """Fits the confidence of a softmax to the validation rows, if there are any."""
     encoding: Encoding | None = None
     """For a table with gaps, categories or dates. It is learnt from the training rows."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
+from threading import Lock
 from typing import Any, get_args
 
 import numpy as np
@@ -13,9 +14,9 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.stopping import SmallGradient
-from fleetnet.training.bagging import side_by_side
 from fleetnet.training.baseline import warn_if_constant
 from fleetnet.training.batches import Machine
+from fleetnet.training.calibration import Calibration, can_calibrate
 from fleetnet.training.checkpoint import Checkpoint, fingerprint
 from fleetnet.training.descent import Descent
 from fleetnet.training.history import History
@@ -26,6 +27,7 @@ from fleetnet.training.passes import Scorer
 from fleetnet.training.problem import Problem, pose
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
 from fleetnet.training.recipe import Recipe
+from fleetnet.training.threads import run_on_threads
 
 _INIT_STREAM, _ORDER_STREAM = 0, 1
 
@@ -82,23 +84,25 @@ def train(
         time=time,
         start=start,
     )
-    recipe, callbacks = problem.recipe, [callbacks] if callable(callbacks) else callbacks
-    assert recipe.epochs != "auto"
+    recipe, callbacks = problem.recipe, [callbacks] if callable(callbacks) else [*callbacks]
+    fitted: dict[int, tuple[Objective, History]] = {}
+    turn = Lock()
+
+    def call_back(run: Run) -> None:
+        with turn:
+            for callback in callbacks:
+                callback(run)
+
+    def fit(bag: int, threads: int) -> tuple[Objective, History]:
+        return _fit(problem, bag, weights, Machine(executor, threads), call_back, checkpoint)
+
     with ExitStack() as stack:
         if progress:
             from fleetnet.training.progress import show_progress
 
-            callbacks = [stack.enter_context(show_progress(recipe.epochs, recipe.bags)), *callbacks]
-
-        def fit(bag: int, threads: int, hooks: Sequence[Callback]) -> tuple[Objective, History]:
-            run = _start_run(problem, bag, weights, Machine(executor, threads), hooks)
-            if checkpoint is not None:
-                _keep_checkpoint(run, problem, checkpoint)
-            return run.method.objective, run.finish()
-
-        objectives, histories = zip(
-            *side_by_side(fit, recipe.bags, machine.threads, callbacks), strict=True
-        )
+            callbacks.insert(0, stack.enter_context(show_progress(int(recipe.epochs), recipe.bags)))
+        run_on_threads(fit, machine.threads, range(recipe.bags), fitted.__setitem__)
+    objectives, histories = zip(*(fitted[bag] for bag in range(recipe.bags)), strict=True)
     warn_if_constant(objectives[0], problem.bags[0][0], histories[0], machine)
     networks = [objective.network for objective in objectives]
     return Model(recipe, problem.inputs, problem.task, networks, list(histories), problem.encoder)
@@ -110,9 +114,15 @@ def checked_threads(threads: int | None) -> int:
     return available_cores() if threads is None else int(threads)
 
 
-def _start_run(
-    problem: Problem, bag: int, weights: Any, machine: Machine, callbacks: Sequence[Callback]
-) -> Run:
+def _fit(
+    problem: Problem,
+    bag: int,
+    weights: Any,
+    machine: Machine,
+    callback: Callback,
+    checkpoint: PathLike | None,
+) -> tuple[Objective, History]:
+    """Trains one of the recipe's networks."""
     recipe, objective = problem.recipe, problem.objective()
     examples, held_out = problem.bags[bag]
     seed = int(np.random.SeedSequence([recipe.seed, bag]).generate_state(1, np.uint64)[0])
@@ -122,15 +132,21 @@ def _start_run(
         objective.network.weights = weights
     else:
         objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
-    assert recipe.epochs != "auto"
-    return Run(
-        _method(recipe, objective, examples, seed, machine),
-        recipe.epochs,
-        validate=None if held_out is None else Scorer(objective, held_out, machine),
-        rules=recipe.stop,
-        callbacks=callbacks,
-        bag=bag,
-    )
+    validate: Scorer | Calibration | None
+    if held_out is None:
+        validate = None
+    elif recipe.calibrate and can_calibrate(objective):
+        validate = Calibration(objective, held_out, machine.threads)
+    else:
+        validate = Scorer(objective, held_out, machine)
+    method, epochs = _method(recipe, objective, examples, seed, machine), int(recipe.epochs)
+    run = Run(method, epochs, validate=validate, rules=recipe.stop, callbacks=[callback], bag=bag)
+    if checkpoint is not None:
+        _keep_checkpoint(run, problem, checkpoint)
+    history = run.finish()
+    if isinstance(validate, Calibration):
+        validate.apply()
+    return objective, history
 
 
 def _method(

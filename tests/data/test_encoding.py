@@ -1,0 +1,109 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fleetnet.data.encoding import Encoder
+from fleetnet.errors import InputError
+
+
+def learn(columns, rows=None, one_hot=False, **options):
+    table = pl.DataFrame(columns)
+    rows = np.arange(len(table)) if rows is None else np.array(rows)
+    return Encoder.learn(table, rows, one_hot=one_hot, **options)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, unique=True))
+def test_any_numbers_keep_their_order_within_a_small_range(values):
+    _, matrix = learn({"x": sorted(values)}, numeric=["x"])
+    assert (np.diff(matrix[:, 0]) >= 0).all()
+    assert matrix[0, 0] < matrix[-1, 0]
+    assert np.abs(matrix).max() < 10
+
+
+def test_offset_and_unit_change_nothing():
+    x = np.random.default_rng(0).exponential(size=500)
+    _, matrix = learn({"x": x, "timestamp": 1.7e12 + 1000 * x})
+    np.testing.assert_allclose(matrix[:, 0], matrix[:, 1], atol=1e-4)
+
+
+def test_an_outlier_does_not_squash_the_other_values():
+    x = np.random.default_rng(0).normal(size=500)
+    _, matrix = learn({"clean": x, "spoilt": np.r_[x[:-1], 1e30]})
+    assert np.corrcoef(matrix[:-1].T)[0, 1] > 0.99
+    assert matrix[:-1, 1].std() > 0.7 * matrix[:-1, 0].std()
+
+
+def test_only_the_training_rows_are_learnt_from():
+    columns = {"x": [0.0, 2.0, 1000.0, None], "city": ["a", "b", "c", "c"]}
+    encoder, matrix = learn(columns, rows=[0, 1])
+    alone, _ = learn({name: cells[:2] for name, cells in columns.items()})
+    np.testing.assert_array_equal(matrix, alone.transform(columns))
+    assert encoder.categories == (0, 2)
+    assert encoder.transform({"x": [1.0], "city": ["c"]})[0] == pytest.approx([0, -1], abs=1e-6)
+
+
+def test_a_gap_is_told_apart_from_every_value():
+    encoder, matrix = learn({"x": [1.0, 2.0, 3.0, None], "city": ["a", "b", "b", None]})
+    assert encoder.features == {"x": slice(0, 2), "city": slice(2, 3)}
+    assert matrix[3, 1] > matrix[0, 1] == matrix[1, 1] == matrix[2, 1]
+    assert matrix[:, 2].tolist() == [2, 0, 0, 1]
+
+
+def test_categories_are_one_hot_for_a_network_without_an_embedding():
+    encoder, matrix = learn({"city": ["a", "b", "b"]}, one_hot=True)
+    assert matrix.tolist() == [[0, 1], [1, 0], [1, 0]]
+    assert encoder.transform({"city": ["new"]}).tolist() == [[0, 0]]
+    assert encoder.categories == (0, 0)
+
+
+def test_rare_categories_of_a_many_valued_column_are_pooled():
+    shops = [f"shop {n % 200}" for n in range(1000)] + [f"stall {n}" for n in range(50)]
+    encoder, matrix = learn({"shop": shops})
+    assert encoder.categories == (200,)
+    assert sorted(matrix[:200, 0]) == list(range(200))
+    assert (matrix[1000:] == -1).all()
+
+
+def test_a_date_gives_the_cycles_that_it_spans():
+    moments = [datetime(2021, 1, 4) + timedelta(hours=7 * n) for n in range(2000)]
+    encoder, _ = learn({"when": moments})
+    parts = [feature.part for feature in encoder.columns["when"]]
+    assert parts == [
+        "value",
+        "time of day",
+        "day of the week",
+        "day of the month",
+        "day of the year",
+    ]
+    # 28 years later, the calendar repeats.
+    then, later = encoder.transform({"when": [datetime(y, 3, 9, 14) for y in (2021, 2049)]})
+    assert then[0] < later[0]
+    np.testing.assert_array_equal(then[1:], later[1:])
+    week, _ = learn({"when": [moment.date() for moment in moments[:20]]})
+    assert [feature.part for feature in week.columns["when"]] == ["value"]
+
+
+def test_notices_name_the_column_and_what_happened_to_it():
+    encoder, _ = learn({"a": [1.5, 2.5, 3.5], "b": [1.5, 4.5, 2.0], "c": ["x", "y", "x"]})
+    new = {"c": ["x", "z", "z"], "b": [1.0, None, 2.0], "a": ["1.5", "oops", "2"]}
+    unparsed, empty, unseen = encoder.notices(new)
+    assert unparsed.startswith("a: 1 cell") and "'oops'" in unparsed
+    assert empty.startswith("b: 1 empty cell")
+    assert unseen.startswith("c: 2 cells") and "'z'" in unseen
+    assert np.isfinite(encoder.transform(new)).all()
+
+
+def test_columns_can_be_ignored_or_made_categories():
+    columns = {"a": [1, 2, 3], "b": [5, 7, 5], "same": [1, 1, 1], "c": [0.5, 0.1, 0.2]}
+    encoder, _ = learn(columns, ignore=[0], categorical=["b"])
+    assert list(encoder.features) == ["b", "c"]
+    assert encoder.categories == (2, 0)
+    assert encoder.readings["a"].startswith("left out")
+    assert "constant" in encoder.readings["same"]
+    with pytest.raises(InputError, match="'c'"):
+        encoder.transform({"b": [5]})

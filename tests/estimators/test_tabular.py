@@ -1,0 +1,64 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fleetnet as fn
+from fleetnet.estimators import TabularClassifier, TabularRegressor
+
+
+@parametrize_with_checks(
+    [TabularClassifier(bags=2, epochs=20), TabularRegressor(bags=2, epochs=20)]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def claims():
+    random = np.random.default_rng(0)
+    amount, kind = random.normal(size=6000), random.integers(3, size=6000)
+    chance = 1 / (1 + np.exp(3.5 - 1.5 * amount - np.array([-1, 0, 1])[kind]))
+    X = pl.DataFrame({"amount": amount, "kind": np.array(["car", "home", "boat"])[kind]})
+    return X, np.where(random.random(6000) < chance, "Fraud", "fine"), chance
+
+
+@pytest.fixture(scope="module")
+def fitted(claims):
+    return TabularClassifier(bags=4, epochs=12, random_state=0).fit(*claims[:2])
+
+
+def test_the_probabilities_of_a_rare_class_are_the_true_ones(fitted, claims):
+    X, y, chance = claims
+    assert fitted.classes_.tolist() == ["Fraud", "fine"]
+    guessed = fitted.predict_proba(X)[:, 0]
+    assert guessed.mean() == pytest.approx(np.mean(y == "Fraud"), rel=0.12)
+    assert np.abs(guessed - chance).mean() < 0.02
+
+
+def test_its_file_is_an_ordinary_model(fitted, claims, tmp_path):
+    fitted.save(tmp_path / "model.safetensors")
+    model, X = fn.load(tmp_path / "model.safetensors"), claims[0]
+    np.testing.assert_allclose(model.predict_proba(X), fitted.predict_proba(X), atol=1e-6)
+    np.testing.assert_array_equal(model.predict(X), fitted.predict(X))
+
+
+def test_columns_in_another_order_are_refused(fitted, claims):
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(claims[0].select("kind", "amount"))
+
+
+def test_pandas_and_polars_give_the_same_model(claims):
+    pd = pytest.importorskip("pandas")
+    X, y = claims[0][:300], claims[2][:300]
+    frame = pd.DataFrame(X.to_dict(as_series=False), index=np.arange(300)[::-1])
+    regressor = TabularRegressor(bags=2, epochs=3, random_state=0)
+    expected = regressor.fit(X, y).predict(X)
+    np.testing.assert_array_equal(regressor.fit(frame, pd.Series(y)).predict(frame), expected)
+
+
+def test_columns_of_an_array_are_chosen_by_position():
+    X = np.random.default_rng(0).integers(4, size=(60, 3))
+    regressor = TabularRegressor(ignore=[0], categorical=[2], bags=2, epochs=2).fit(X, X[:, 1])
+    assert regressor.model_.encoder.categories == (0, 4)
+    np.testing.assert_array_equal(regressor.predict(X * [9, 1, 1]), regressor.predict(X))
