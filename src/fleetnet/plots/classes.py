@@ -13,6 +13,7 @@ from fleetnet.training.tasks import Classification, MultiLabel
 from fleetnet.training.weighting import class_numbers
 
 _MOST_NUMBERED_CLASSES = 15
+_FEW_ROWS = 10
 
 
 def confusion_counts(predictions: Predictions) -> Array:
@@ -64,10 +65,13 @@ def reliability(scored: Scored, *, bins: int = 10, ax: Axes | None = None) -> Ax
     )
     used = total > 0
     x, y = claims[used] / total[used], events[used] / total[used]
-    low, high = np.transpose(list(map(wilson, y.clip(0, 1), total[used] ** 2 / squares[used])))
+    rows = total[used] ** 2 / squares[used]
+    low, high = np.transpose(list(map(wilson, y.clip(0, 1), rows)))
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="Perfectly reliable")
-    ax.vlines(x, low, high, color=BLUE, alpha=0.35, linewidth=2.5)
-    ax.plot(x, y, "o-", color=BLUE, markersize=4.5, linewidth=1.4, label="Observed")
+    ax.vlines(x, low, high, color=BLUE, alpha=0.25, linewidth=2.5)
+    firm = rows >= _FEW_ROWS  # the others would make the line zigzag
+    ax.plot(x[firm], y[firm], "o-", color=BLUE, markersize=4.5, linewidth=1.4, label="Observed")
+    ax.plot(x[~firm], y[~firm], "o", color=BLUE, markersize=4, markerfacecolor="white")
     ax.set(xlabel=claim, ylabel=outcome, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

@@ -93,7 +93,7 @@ def strongest(matrix: Array, count: int) -> Array:
 def sheet(tiles: Array, columns: int, gap: Shape | None = None, trim: bool = True) -> Array:
     """Tiles laid out in rows, with NaN between them."""
     count, height, width, channels = tiles.shape
-    below, beside = gap or (ceil(width / 14),) * 2
+    below, beside = gap or (ceil(width / 9),) * 2
     rows = -(-count // columns)
     cells = np.full((rows * columns, height + below, width + beside, channels), np.nan)
     cells[:count, :height, :width] = tiles

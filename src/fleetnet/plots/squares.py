@@ -15,6 +15,7 @@ from fleetnet.plots.pictures import sheet, strongest, unit_images
 from fleetnet.training.model import Model
 
 _BACKGROUND = "#8b95a3"
+_SQUARES_ACROSS = 120
 _CORNERS = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) / 2
 
 
@@ -44,11 +45,12 @@ def hinton(
 
 
 def hinton_images(
-    model: Model, *, count: int = 4, shape: Shape | None = None, ax: Axes | None = None
+    model: Model, *, count: int | None = None, shape: Shape | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The first layer's strongest units, each with its squares laid out as the image's pixels."""
-    images = unit_images(model, count, shape).mean(axis=-1, keepdims=True)
-    ax = _squares(axes(ax, grid=False), sheet(images, min(len(images), 4))[..., 0])
+    """The first layer's strongest units or filters, laid out as images. By default, one row."""
+    across = max(1, _SQUARES_ACROSS // (unit_images(model, 1, shape).shape[2] + 1))
+    images = unit_images(model, count or across, shape).mean(axis=-1, keepdims=True)
+    ax = _squares(axes(ax, grid=False), sheet(images, min(len(images), across))[..., 0])
     ax.set_axis_off()
     return ax
 

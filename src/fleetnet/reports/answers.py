@@ -71,7 +71,7 @@ def _per_class(kind: str, names: Array, hits: Array, said: Array, true: Array) -
 
 
 def _reliability(p: Predictions) -> Plot:
-    caption = "Below the diagonal, the probabilities are too high. Bars are 95% intervals."
+    caption = "Points below the diagonal promise too much. Hollow ones have under ten rows."
     return Plot("Reliability", partial(plots.reliability, p), caption, height=3.5)
 
 

@@ -47,11 +47,9 @@ def weights(title: str, model: Model) -> Section:
     *hidden, (last, outgoing) = zip(learning, (group[0] for group in model.weights), strict=True)
     parts = _over_images(model, learning[0], "hidden" if hidden else "output")
     if not parts and (dense := [W for layer, W in hidden if isinstance(layer, Dense)]):
-        parts.append(_hinton("the first hidden units", dense[0]))
+        parts.append(_hinton("first hidden units", dense[0]))
     if isinstance(last, Dense):
-        parts.append(
-            _hinton("the output units", outgoing, model.classes if last.units > 1 else None)
-        )
+        parts.append(_hinton("output units", outgoing, model.classes if last.units > 1 else None))
     return Section(f"{title}, of network 1" if len(model.networks) > 1 else title, parts)
 
 
@@ -60,28 +58,25 @@ def _over_images(model: Model, first: Layer, role: str) -> list[Plot]:
     over_pixels = isinstance(first, Dense) and takes_pictures(model) and len(W) == prod(shape)
     if not over_pixels and not isinstance(first, Conv2D):
         return []
-    count, shown = W.shape[-1], 48
+    name, count, shown = f"{role} units" if over_pixels else "filters", W.shape[-1], 48
     some = f"The strongest {shown} of {count:,}. " if count > shown else ""
     key = "grey is zero" if shape[2:] == (3,) else "red is positive and blue negative"
     images = Plot(
-        f"{role.title()} units" if over_pixels else "Filters",
+        name.capitalize(),
         partial(plots.weight_images, model, count=shown),
         f"{some}Each has its own scale; {key}.",
         wide=True,
         height=4 if count > 16 else 1.4,
     )
-    if not over_pixels or prod(shape[:2]) > _MOST_SQUARES:
-        return [
-            images,
-            _hinton(f"the {role} units" if over_pixels else "the filters", W.reshape(-1, count)),
-        ]
-    name = f"Hinton diagrams of the strongest {role} units"
-    return [images, Plot(name, partial(plots.hinton_images, model), _SQUARES_KEY, wide=True)]
+    if over_pixels and prod(shape[:2]) > _MOST_SQUARES:
+        return [images, _hinton(name, W)]
+    title, draw = f"Hinton diagrams of the strongest {name}", partial(plots.hinton_images, model)
+    return [images, Plot(title, draw, _SQUARES_KEY, wide=True, height=2.6 if over_pixels else 1.4)]
 
 
 def _hinton(name: str, W: Array, units: Array | None = None) -> Plot:
     draw, height = partial(plots.hinton, W, units=units), min(3.6, 0.7 + 0.3 * W.shape[1])
-    return Plot(f"Hinton diagram of {name}", draw, _SQUARES_KEY, wide=True, height=height)
+    return Plot(f"Hinton diagram of the {name}", draw, _SQUARES_KEY, wide=True, height=height)
 
 
 def recipe(title: str, model: Model) -> Section:
