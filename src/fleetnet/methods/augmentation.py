@@ -15,12 +15,12 @@ Coordinates: TypeAlias = tuple[Array, Array]
 """Where each pixel is read from: how far down, and how far across."""
 
 
-class Augmentation(Setting):
+class Augmentation(Setting, abstract=True):
     def apply(self, plan: Plan, x: Array) -> Array:
         raise NotImplementedError
 
 
-class Warp(Augmentation):
+class Warp(Augmentation, abstract=True):
     """Moves pixels. Warps that follow one another share one resampling, so images blur once."""
 
     def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:

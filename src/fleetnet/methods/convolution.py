@@ -110,7 +110,7 @@ class Conv2D(Weighted):
         return windows[:, :: self.stride, :: self.stride * channels]
 
 
-class Pool(Layer):
+class Pool(Layer, abstract=True):
     """Shrinks each square of `size` by `size` to one value: first down, and then across.
 
     Rows and columns left over at the far edges are dropped.
