@@ -1,0 +1,1 @@
+"""Timings beside other libraries. Run each as `python -m benchmarks.NAME`."""
