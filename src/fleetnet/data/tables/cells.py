@@ -31,8 +31,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def tidy(text: pl.Series) -> pl.Series:
-    """Single plain spaces, and one spelling for each accented letter."""
-    return text.str.replace_all(r"\s+", " ").str.normalize("NFC")
+    """Single plain spaces, and one spelling for each accented or full-width letter."""
+    return text.str.normalize("NFKC").str.replace_all(r"\s+", " ")
 
 
 def is_gap(cells: pl.Series) -> pl.Series:

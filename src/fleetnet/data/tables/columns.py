@@ -1,4 +1,4 @@
-"""The types of column. Each is plain data, and turns cells into values in the same way each time."""
+"""The types of column. Each is plain data, and knows how to turn cells into values."""
 
 from dataclasses import replace
 from typing import Annotated, Literal, Self, TypeAlias

@@ -14,7 +14,7 @@ _FIELDS = {"%Y": r"[12]\d{3}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%
 _CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
 _FORMATS_BY_DAY_FIRST = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
-_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(\.\d{3}|\.\d{6})?(Z?))?")
 _CLOCK = (
     r"(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?$"
@@ -27,15 +27,13 @@ def parse_dates(cells: pl.Series, day_first: bool | None) -> pl.Series:
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.dt.epoch("us") / 1e6
     text = as_text(cells)
-    distinct = text.unique().drop_nulls()
-    seconds = _iso(distinct)
-    if seconds.has_nulls():
-        rest = seconds.is_null().arg_true()
-        readings = _readings(distinct.gather(rest))
-        seconds = seconds.scatter(
-            rest, readings[bool(day_first)].fill_null(readings[not day_first])
-        )
-    return spread(distinct, seconds, text)
+    seconds = _iso(text)
+    if seconds.null_count() > text.null_count():
+        rest = text.filter(seconds.is_null()).unique().drop_nulls()
+        readings = _readings(rest)
+        either = readings[bool(day_first)].fill_null(readings[not day_first])
+        seconds = seconds.fill_null(spread(rest, either, text))
+    return seconds
 
 
 def parse_day_numbers(numbers: pl.Series) -> pl.Series:
@@ -74,11 +72,17 @@ def choose_order(name: str, evidence: Evidence[bool], usual: bool | None) -> boo
 
 
 def _iso(text: pl.Series) -> pl.Series:
-    """The fast way, for what programs write."""
-    cell = pl.first()
-    moments = (cell.str.to_datetime(form, time_unit="us", strict=False) for form in _ISO_FORMATS)
-    seconds = pl.when(cell.str.contains(r"^[12]\d{3}-")).then(pl.coalesce(moments).dt.epoch("us"))
-    return text.to_frame().select(seconds / 1e6).to_series()
+    """The fast way, for cells in the same form of ISO 8601 as the first."""
+    first = _ISO.fullmatch(str(text.first(ignore_nulls=True)))
+    if not first:
+        return text.clear(len(text)).cast(pl.Float64)
+    between, fraction, zone = first.groups()
+    form = "%Y-%m-%d"
+    if between:
+        form += f"{between}%H:%M:%S{f'%.{len(fraction) - 1}f' if fraction else ''}{zone}"
+    moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    # Polars would take the 01 of 01-02-24 for a year.
+    return parse_dates(moments, None).set(text.str.len_bytes() != len(first[0]), None)
 
 
 def _readings(text: pl.Series) -> dict[bool, pl.Series]:
@@ -94,7 +98,7 @@ def _readings(text: pl.Series) -> dict[bool, pl.Series]:
         .str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1 $2 $3")
         .str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
         .str.replace(r"(\d)(?:st|nd|rd|th)\b(?: of)?", "$1")
-        .str.replace(r"([a-z]{3})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?", " $1 ")
+        .str.replace(r"([a-z]{3})(?:r?uary|t?ember|ober|ust|ch|il|e|y|t)?", " $1 ")
         .str.replace_all(r"[\s,./-]+", " ")
         .str.strip_chars()
         .to_frame("words")
@@ -110,7 +114,7 @@ def _readings(text: pl.Series) -> dict[bool, pl.Series]:
 def _day(form: str) -> pl.Expr:
     # Unchecked, %Y would take the 24 of "1 2 24" for the year 24.
     shape = " ".join(_FIELDS[field] for field in form.split())
-    words = pl.when(pl.col("words").str.contains(f"^{shape}$")).then("words")
+    words: pl.Expr = pl.when(pl.col("words").str.contains(f"^{shape}$")).then("words")
     if "%d" not in form:
         words, form = words + " 1", f"{form} %d"
     return words.str.to_date(form, strict=False).dt.epoch("s").cast(pl.Float64)

@@ -7,7 +7,7 @@ which is slower, but copes with stray quotes and short rows, and knows which lin
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import TextIO
@@ -69,16 +69,14 @@ class Dialect:
 _DIALECTS = (*map(Dialect, "\t;|,"), Dialect(" ", aligned=True), Dialect(" "))
 
 
-def read_delimited(
-    file: TextIO, separator: str | None, header: bool | None, names: Collection[str]
-) -> Table:
+def read_delimited(file: TextIO, separator: str | None, hints: layout.Hints) -> Table:
     lines = list(islice(file, layout.ROWS_TO_INSPECT))
     dialect = _find_dialect(lines, separator)
     top = dialect.top(lines)
     if not any(map(any, top)):
         list(dialect.records(chain(lines, file)))
         raise InputError("It is empty.")
-    start = layout.find_start(top, header, names)
+    start = layout.find_start(top, hints)
     first = start.row
     width = len(top[first])
     if start.has_header:
@@ -104,11 +102,11 @@ def _find_dialect(lines: list[str], separator: str | None) -> Dialect:
             raise InputError(f"The separator must be one character, or 'tab', not {separator!r}.")
         if separator != " ":
             return Dialect(separator)
-    filled = [line.strip() for line in lines if line.strip()]
-    if len(filled) > 1 and not re.search(r"[,;|\s]", filled[0]):
-        # One column, under a heading: its commas are decimal ones.
-        if all(re.fullmatch(r"[-+]?[\d.]+(,\d+)?", line) for line in filled[1:]):
-            return Dialect(";" if any("," in line for line in filled) else ",")
+    heading, *below = [line.strip() for line in lines if line.strip()] or [""]
+    is_one_word = not re.search(r"[,;|\s]", heading)
+    if is_one_word and all(re.fullmatch(r"[-+]?[\d.]+(,\d+)?", line) for line in below):
+        # One column of numbers, so that any commas are decimal ones.
+        return Dialect(";" if any("," in line for line in below) else ",")
     candidates = [dialect for dialect in _DIALECTS if separator in (None, dialect.separator)]
     scores = {dialect: _plausibility(dialect, lines) for dialect in candidates}
     best = max(scores, key=scores.__getitem__)
@@ -139,15 +137,17 @@ def _batches(
     schema = {str(place): pl.String for place in range(width)}
     while block := opening + file.read(_BLOCK_CHARACTERS) + file.readline():
         opening = ""
-        lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
+        content = block.encode()
+        lines = pl.read_lines(content).to_series()
         end = line + len(lines) - 1
-        if (regular := _regular_text(lines, dialect, width)) is not None:
+        if (regular := _regular_text(content, lines, dialect, width)) is not None:
             yield pl.read_csv(regular, has_header=False, separator=dialect.separator, schema=schema)
         else:
             rows = []
             # A quoted cell may run on past the block's end.
             for number, row in dialect.records(chain(io.StringIO(block), file), line):
-                rows.append(_fitted(row, width, number, dialect))
+                if not _is_blank_or_comment(row, width):
+                    rows.append(_fitted(row, width, number, dialect))
                 if number >= end:
                     end = number
                     break
@@ -155,31 +155,33 @@ def _batches(
         line = end + 1
 
 
-def _regular_text(lines: pl.Series, dialect: Dialect, width: int) -> bytes | None:
+def _regular_text(content: bytes, lines: pl.Series, dialect: Dialect, width: int) -> bytes | None:
     """The lines as Polars can read them, if each is a whole row with only well-placed quotes."""
-    if dialect.aligned:
-        lines = lines.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
-    bare = lines = lines.filter(lines != "")
-    if lines.str.contains('"', literal=True).any():
+    if dialect.aligned or "" in lines:
+        if dialect.aligned:
+            lines = lines.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
+        lines = lines.filter(lines != "")
+        content = (lines.str.join("\n").item() + "\n").encode()
+    if b'"' in content:
         mark, quoted = rf"\x{ord(dialect.separator):02x}", '(?:"[^"]*")+'
         cell = f'(?:{quoted}|[^"{mark}]*)'
         if not lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
             return None
-        bare = lines.str.replace_all(quoted, "")
-    if (
-        lines.is_empty()
-        or (bare.str.count_matches(dialect.separator, literal=True) != width - 1).any()
-    ):
-        return None
-    return (lines.str.join("\n").item() + "\n").encode()
+        lines = lines.str.replace_all(quoted, "")
+    separators = lines.str.count_matches(dialect.separator, literal=True)
+    return content if len(lines) and (separators == width - 1).all() else None
+
+
+def _is_blank_or_comment(row: list[str], width: int) -> bool:
+    if len(row) == width:
+        return False
+    return not "".join(row).strip() or row[0].startswith("#")
 
 
 def _fitted(row: list[str], width: int, line: int, dialect: Dialect) -> list[str | None]:
-    if len(row) != width and row and row[0].startswith("#"):
-        row = []
     is_long = any(cell.strip() for cell in row[width:])
     # Programs leave off empty cells at the end, but between spaces any cell may be the missing one.
-    if is_long or (dialect.aligned and 0 < len(row) < width):
+    if is_long or (dialect.aligned and len(row) < width):
         fix = (
             f"Put quotes around cells that hold {dialect.separator!r}, or name the --separator."
             if is_long

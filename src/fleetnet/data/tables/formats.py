@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, BinaryIO, TextIO
 
@@ -19,9 +18,7 @@ _MOST_SPARSE_CELLS = 250_000_000
 _MOST_SPARSE_COLUMNS = 20_000
 
 
-def read_workbook(
-    file: BinaryIO, sheet: str | None, header: bool | None, names: Collection[str]
-) -> Table:
+def read_workbook(file: BinaryIO, sheet: str | None, hints: layout.Hints) -> Table:
     import python_calamine as calamine
 
     try:
@@ -43,7 +40,7 @@ def read_workbook(
     top = [[(spell(cell) or "").strip() for cell in row] for row in rows[: layout.ROWS_TO_INSPECT]]
     if not any(map(any, top)):
         raise InputError("It is empty.")
-    start = layout.find_start(top, header, names)
+    start = layout.find_start(top, hints)
     columns = enumerate(zip(*rows[start.row + start.has_header :], strict=True))
     frame = pl.DataFrame([_sheet_column(str(place), cells) for place, cells in columns])
     table = assemble(top, start, [frame])

@@ -9,9 +9,10 @@ from fleetnet.data.tables import dates, numbers
 from fleetnet.data.tables.cells import TRUTHS, as_text, is_declared_category, is_gap, is_text
 from fleetnet.data.tables.columns import Boolean, Category, Column, Date, Number, Time
 from fleetnet.data.tables.conventions import consensus
-from fleetnet.data.tables.table import Table
+from fleetnet.data.tables.table import Table, words_of
 
 _FEW_VALUES = 12
+_DATE_WORDS = frozenset({"date", "datetime", "timestamp", "dob"})
 
 
 def guess_type(cells: pl.Series) -> Column:
@@ -21,10 +22,11 @@ def guess_type(cells: pl.Series) -> Column:
         return Date(name)
     if cells.dtype == pl.Duration:
         return Number(name)
-    filled = cells.filter(~is_gap(cells))
-    if cells.dtype.is_numeric():
-        return Date(name) if _are_compact_dates(filled) else Number(name)
-    text = as_text(filled)
+    if cells.dtype == pl.String or cells.dtype.is_numeric():
+        plain = cells.cast(pl.Float64, strict=False)
+        if len(plain) and not plain.has_nulls():
+            return Date(name) if _are_dates(plain) else Number(name)
+    text = as_text(cells.filter(~is_gap(cells)))
     category = as_category(cells)
     if _are_truths(category.parse(cells).drop_nulls()):
         return Boolean(name)
@@ -32,7 +34,7 @@ def guess_type(cells: pl.Series) -> Column:
         return category
     number = as_number(cells)
     if _fits(number.parse(text), cells):
-        return Date(name) if _are_compact_dates(number.parse(text).drop_nulls()) else number
+        return Date(name) if _are_dates(number.parse(text).drop_nulls()) else number
     if text.str.contains(r"\d").sum() > len(text) / 2:
         if _fits(dates.parse_dates(text, None), cells):
             return Date(name)
@@ -62,6 +64,12 @@ def as_category(cells: pl.Series) -> Category:
         keeps_case=_case_matters(values),
         numeric=not distinct.cast(pl.Float64, strict=False).has_nulls(),
     )
+
+
+def with_likely_mark(column: Column, cells: pl.Series) -> Column:
+    if isinstance(column, Number) and is_text(cells) and as_text(cells).str.contains(",").any():
+        return replace(column, decimal=numbers.decimal_evidence(cells, column.unit).verdict)
+    return column
 
 
 def with_conventions(
@@ -98,10 +106,11 @@ def _fits(values: pl.Series, cells: pl.Series) -> bool:
     if bad <= 1:
         return good > bad
     words = as_text(cells.filter(~is_gap(cells))).filter(values.is_null()).n_unique()
+    are_rare = bad <= max(0.1 * good, min(3, good / 3))
     if values.drop_nulls().n_unique() <= _FEW_VALUES:
         # A word that recurs among a few numbers is one more level: 1, 2, 3, "4+".
-        return bad <= 0.1 * good and (bad < 3 * words or bad <= 0.01 * good)
-    return bad <= 0.1 * good or words <= 3
+        return are_rare and (bad < 3 * words or bad <= 0.01 * good)
+    return are_rare or words <= 3
 
 
 def _are_truths(keys: pl.Series) -> bool:
@@ -114,15 +123,16 @@ def _are_truths(keys: pl.Series) -> bool:
     return all(opposites[word] in initials for word in words if len(word) == 1)
 
 
-def _are_compact_dates(values: pl.Series) -> bool:
-    """Such as 20240131."""
-    if values.is_empty() or not values.cast(pl.Float64).is_between(19e6, 21e6).all():
-        return False
-    return not dates.parse_dates(values, None).has_nulls()
+def _are_dates(values: pl.Series) -> bool:
+    """Such as 20240131 or, in a column that is named as dates are, a spreadsheet's 45322."""
+    if values.is_between(19e6, 21e6).all():
+        return not dates.parse_dates(values, None).has_nulls()
+    is_named_so = not _DATE_WORDS.isdisjoint(words_of(values.name))
+    return is_named_so and not dates.parse_day_numbers(values).has_nulls()
 
 
 def _case_matters(values: pl.Series) -> bool:
-    """It does for short codes that are common in both cases, such as the genotypes AA, Aa and aa."""
+    """It does for short codes that are common in both cases, such as the genotypes AA and Aa."""
     counts = values.alias("value").value_counts()
     clashes = (
         counts.group_by(key=pl.col("value").str.to_lowercase())
@@ -134,4 +144,4 @@ def _case_matters(values: pl.Series) -> bool:
         return False
     if set(counts["value"].str.to_lowercase()) in ({"m", "f"}, {"y", "n"}, {"t", "f"}):
         return False
-    return clashes["commonest"].sum() < 0.75 * clashes["rows"].sum()
+    return clashes.select(pl.sum("commonest") < 0.75 * pl.sum("rows")).item()

@@ -8,17 +8,27 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from fleetnet.data.tables.cells import as_text, is_gap
+from fleetnet.data.tables.cells import is_gap
 from fleetnet.data.tables.dates import parse_dates, parse_times
 from fleetnet.data.tables.numbers import parse_numbers
-from fleetnet.data.tables.table import counted, plain_name
+from fleetnet.data.tables.table import plain_name
 
 Row: TypeAlias = Sequence[str]
 
 ROWS_TO_INSPECT = 120
 _MOST_TITLES = 40
-_MOST_FOOTERS = 10
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+class Hints(NamedTuple):
+    """What is known about the header before the file is opened."""
+
+    header: bool | None = None
+    """The user's word on whether there is one."""
+    names: Collection[str] = ()
+    """The columns that a model needs."""
+    is_expected: bool = True
+    """False if the model's training file had none."""
 
 
 class Start(NamedTuple):
@@ -41,19 +51,21 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def find_start(rows: Sequence[Row], header: bool | None, names: Collection[str] = ()) -> Start:
-    """`rows` are the grid's first, trimmed. `names` are those that a header is expected to hold."""
+def find_start(rows: Sequence[Row], hints: Hints) -> Start:
+    """`rows` are the grid's first, trimmed."""
     grid = _Grid(rows)
-    if header is not False:
-        expected = set(map(plain_name, names)) - grid.values
-        for at in grid.top:
+    if hints.header is not False:
+        expected = {plain_name(name) for name in hints.names if not name.isdecimal()}
+        for at in grid.top if expected else ():
             if 2 * len(expected.intersection(map(plain_name, rows[at]))) > len(expected):
                 return Start(at, True)
-    at = grid.header_above_numbers()
-    if at is not None and header is not False:
-        return Start(at, True)
+        if (found := grid.header_above_numbers()) is not None:
+            return Start(found, True)
     at = next((at for at in grid.top if not grid.is_title(rows[at])), grid.top[0])
-    return Start(at, grid.is_other_header(at) if header is None else header)
+    if hints.header or (hints.header is None and hints.is_expected and grid.is_other_header(at)):
+        return Start(at, True)
+    # Files without a header seldom have titles, so a row with many gaps is taken for data.
+    return Start(next(row for row in grid.top if row == at or grid.may_be_data(rows[row])), False)
 
 
 class _Grid:
@@ -76,8 +88,11 @@ class _Grid:
     def _over_numbers(self, row: Row, kind: set[str]) -> list[str]:
         return [cell for place, cell in enumerate(row) if place in self.numeric and cell in kind]
 
+    def may_be_data(self, row: Row) -> bool:
+        return len(row) >= self.width and not self._over_numbers(row, self.words)
+
     def is_title(self, row: Row) -> bool:
-        """A title, or a line such as "Exported:, 2024-01-31", stops well short of the last column."""
+        """A title, or a line such as "Exported:, 2024-01-31", stops short of the last column."""
         if len(row) >= self.width and row[self.width - 1]:
             return False
         starts_as_data = len(row) >= self.width and row[0] not in self.words
@@ -87,7 +102,8 @@ class _Grid:
 
     def header_above_numbers(self) -> int | None:
         """The fullest row that has words where the columns have numbers, and no data above it."""
-        candidates, data_above = [], False
+        candidates: list[tuple[bool, int, bool, int]] = []
+        data_above = False
         for at in self.top:
             row = self.rows[at]
             if self.is_title(row):
@@ -109,21 +125,31 @@ class _Grid:
         row = self.rows[at]
         below = [other for other in islice(self.rows, at + 1, None) if any(other) and other != row]
         if values := self._over_numbers(row, self.values):
-            # Years, or the 0, 1, 2 that pandas writes, above numbers of another kind.
-            start = values[0]
-            if not _is_series(values) or not re.fullmatch(r"0|(19|20)\d\d", start):
-                return False
-            cells = [cell for other in below for cell in self._over_numbers(other, self.values)]
-            if start != "0":
-                return bool(cells) and not any(re.fullmatch(r"(19|20)\d\d", c) for c in cells[:9])
-            is_count = values == [str(number) for number in range(len(values))]
-            is_unlike = len(values) > 3 or not any(cell.isdecimal() for cell in cells)
-            return is_count and is_unlike and not all(cell.isdecimal() for cell in cells[:9])
-        recurring = {
-            place for other in below for place, cell in enumerate(other[: len(row)])
-            if cell and cell == row[place]
-        }  # fmt: skip
-        return 2 * len(recurring) < len(row)
+            return _head_columns(
+                values, [self._over_numbers(other, self.values) for other in below]
+            )
+        # A name, unlike a category or a gap, does not come again in its column.
+        like_data = sum(
+            cell not in self.words or any(cell in other[place : place + 1] for other in below)
+            for place, cell in enumerate(row)
+            if cell and cell not in self.values
+        )
+        return 2 * like_data < len(row)
+
+
+def _head_columns(numbers: Row, below: Sequence[Row]) -> bool:
+    """Whether numbers are years, or the 0, 1, 2 that pandas writes, above other numbers."""
+    if not below or not _is_series(numbers):
+        return False
+    if _YEAR.fullmatch(numbers[0]):
+        return not any(map(_YEAR.fullmatch, below[0]))
+    if list(numbers) != [str(number) for number in range(len(numbers))]:
+        return False
+    if not any(cell.isdecimal() for row in below for cell in row):
+        return True
+    # Among small whole numbers, a row of 0, 1, 2, 3 is no surprise.
+    are_large = any(len(cell) > 1 for row in below for cell in row)
+    return len(numbers) > 3 and are_large and not _is_series(below[0])
 
 
 def _is_series(cells: Row) -> bool:
@@ -135,42 +161,3 @@ def _is_series(cells: Row) -> bool:
         return False
     steps = {after - before for before, after in pairwise(numbers)}
     return min(steps) > 0 and (steps == {1} or len(numbers) > 7)
-
-
-def without_filler(frame: pl.DataFrame, header: Row | None) -> pl.DataFrame:
-    """Drops empty rows, and the header where files that were joined end to end repeat it."""
-    filler = []
-    for texts in [[""] * frame.width, *([header] if header else [])]:
-        # Column by column, as the first nearly always rules out every row.
-        rows = pl.int_range(frame.height, eager=True)
-        for cells, text in zip(frame.iter_columns(), texts, strict=False):
-            found = as_text(cells.gather(rows)).str.strip_chars_start("\ufeff").fill_null("")
-            rows = rows.filter(found == text)
-            if rows.is_empty():
-                break
-        filler += rows.to_list()
-    return frame.filter(~pl.int_range(pl.len()).is_in(filler)) if filler else frame
-
-
-def without_footer(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Drops a row of totals, and remarks in the first column, from the table's end."""
-    if frame.width < 2:
-        return frame, []
-    first = as_text(frame.to_series())
-    footers: list[str] = []
-    for row in reversed(frame.tail(min(_MOST_FOOTERS, frame.height - 1)).rows()):
-        label, *others = ("" if cell is None else str(cell).strip() for cell in row)
-        above = first.head(frame.height - len(footers) - 1).tail(ROWS_TO_INSPECT).drop_nulls()
-        is_total = _TOTAL.fullmatch(label) and label not in above
-        # "Ann Lee" alone in a row is a remark below numbers or codes, but not below other names.
-        is_prose = label.count(" ") > max(above.str.count_matches(" "), default=0)
-        if not (is_total or (not any(others) and (is_prose or label.startswith("#")))):
-            break
-        footers.append(label)
-    return frame.head(frame.height - len(footers)), skipped(footers[::-1], "below")
-
-
-def skipped(lines: Sequence[str], where: str) -> list[str]:
-    if not lines:
-        return []
-    return [f"Skipped {counted(len(lines), 'row')} {where} the table, from {lines[0][:40]!r}."]

@@ -1,5 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 7%, (300), 80 kg."""
 
+import unicodedata
+
 import polars as pl
 
 from fleetnet.data.tables.cells import as_text, is_text
@@ -13,7 +15,7 @@ _UNIT = r"^[^\p{L}]*\d\s*([\p{L}°][\p{L}°/²³]{0,9}\.?)$"
 
 
 def parse_numbers(cells: pl.Series, decimal: DecimalMark | None, unit: str = "") -> pl.Series:
-    """Finite floats, and nulls. `decimal` matters only to the cells that could be read both ways."""
+    """Finite floats, and nulls. `decimal` matters only to cells that could be read both ways."""
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
@@ -37,7 +39,12 @@ def decimal_evidence(cells: pl.Series, unit: str = "") -> Evidence[DecimalMark]:
         return Evidence.weigh(fractions, {".": fractions, ",": fractions.clear(len(fractions))})
     text = as_text(cells)
     text = text.filter(text.str.contains("[.,]"))
-    return Evidence.weigh(text, _readings(text, unit)) if len(text) else Evidence()
+    by_point = _plain(text, ".")
+    if by_point.has_nulls():
+        return Evidence.weigh(text, _readings(text, unit))
+    # As most columns are: all that a decimal comma could make of them is 1.234 as a thousand.
+    is_grouped = text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+    return Evidence.weigh(text, {".": by_point, ",": (1000 * by_point).set(~is_grouped, None)})
 
 
 def choose_decimal(
@@ -75,8 +82,9 @@ def _readings(text: pl.Series, unit: str) -> dict[DecimalMark, pl.Series]:
     """The cells' values by each decimal mark."""
     cell = pl.col("cell")
     bare = (
-        cell.str.strip_chars()
-        .str.strip_suffix(unit)
+        cell.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.strip_suffix(unicodedata.normalize("NFKC", unit))
         .str.replace_all(r"\s*(?:(?:US|R)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF)\b)\s*|^'|\s+$", "")
         .str.replace(r"^[\u2212\u2013]", "-")
     )

@@ -4,13 +4,13 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from fleetnet.data.tables import formats
 from fleetnet.data.tables.delimited import read_delimited
+from fleetnet.data.tables.layout import Hints
 from fleetnet.data.tables.schema import Schema
 from fleetnet.data.tables.table import DecimalMark, Table
 from fleetnet.errors import InputError
@@ -41,10 +41,12 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    names = [column.name for column in like.used] if like and like.named else []
+    hints = Hints(header)
+    if like:
+        hints = Hints(header, [column.name for column in like.used], like.named)
     try:
         with Path(path).expanduser().open("rb") as file:
-            table = _read(_unzipped(file), header, names, separator, sheet, encoding)
+            table = _read(_unzipped(file), hints, separator, sheet, encoding)
     except UnicodeError:
         raise InputError(
             f"Cannot read {path}. It is not {encoding} text. Save it as UTF-8, or name its "
@@ -71,19 +73,14 @@ def _unzipped(file: BinaryIO) -> BinaryIO:
 
 
 def _read(
-    file: BinaryIO,
-    header: bool | None,
-    names: Collection[str],
-    separator: str | None,
-    sheet: str | None,
-    encoding: str,
+    file: BinaryIO, hints: Hints, separator: str | None, sheet: str | None, encoding: str
 ) -> Table:
     signature = file.read(4)
     file.seek(0)
     if signature == _PARQUET:
         return formats.read_parquet(io.BytesIO(file.read()))
     if signature in _WORKBOOKS:
-        return formats.read_workbook(io.BytesIO(file.read()), sheet, header, names)
+        return formats.read_workbook(io.BytesIO(file.read()), sheet, hints)
     try:
         text = io.TextIOWrapper(file, "utf-8-sig" if encoding.lower() == "utf-8" else encoding)
     except LookupError:
@@ -101,7 +98,7 @@ def _read(
             return formats.read_arff(text)
         if separator is None and _LIBSVM.match(opening):
             return formats.read_libsvm(text)
-        return read_delimited(text, separator, header, names)
+        return read_delimited(text, separator, hints)
 
 
 def _without_empty_end(table: Table) -> Table:

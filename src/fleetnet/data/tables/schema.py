@@ -1,6 +1,6 @@
 """How a model's table was read in training, so that every later table is read in the same way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Self
 
@@ -31,6 +31,7 @@ class Schema:
     """Every column of training's file, the target and the ignored ones too."""
     target: str | None = None
     named: bool = True
+    sparse: bool = False
 
     @classmethod
     def learn(
@@ -38,24 +39,19 @@ class Schema:
     ) -> Self:
         """Give it the training rows only. A column whose type is stated is never left out."""
         table = as_table(data)
-        categories, numbers = set(map(table.find, categorical)), set(map(table.find, numeric))
+        categories, numbers = table.find_all(categorical), table.find_all(numeric)
         if both := categories & numbers:
             raise InputError(f"{listing(sorted(both))} cannot be both categorical and numeric.")
 
-        def guess(cells: pl.Series) -> Column:
-            if cells.name in categories:
-                return guessing.as_category(cells)
-            return (guessing.as_number if cells.name in numbers else guessing.guess_type)(cells)
+        def survey(name: str) -> _Survey:
+            stated = guessing.as_category if name in categories else guessing.as_number
+            return _survey(table.column(name), stated if name in categories | numbers else None)
 
-        samples = {name: sample(table.column(name)) for name in table.names}
-        guesses = guessing.with_conventions(list(map(guess, samples.values())), samples, table)
-        columns = [
-            _screened(column, table.column(column.name), column.name in categories | numbers)
-            for column in guesses
-        ]
-        if all(isinstance(column, LeftOut) for column in columns):
-            columns = _last_resort(guesses, columns)
-        return cls(tuple(columns), table.layout, table.target, table.named)
+        surveys = list(table.each(survey, table.names))
+        columns = guessing.with_conventions(
+            _choose(surveys), {survey.column.name: survey.sample for survey in surveys}, table
+        )
+        return cls(tuple(columns), table.layout, table.target, table.named, table.sparse)
 
     @property
     def used(self) -> list[Column]:
@@ -78,17 +74,19 @@ class Schema:
     def read(self, data: Any) -> Iterator[Reading]:
         """The used columns, one at a time so that a large table is never in memory twice."""
         table = self.align(as_table(data))
-        sources = [(column, table.match(column.name)) for column in self.used]
-        missing = [column.name for column, name in sources if name is None]
+        missing = [column.name for column in self.used if table.match(column.name) is None]
         if missing and not table.sparse:
             raise InputError(
                 f"The model needs {listing(missing)}, which this table lacks. "
                 f"Its columns are {listing(table.names)}."
             )
-        return (
-            _read(column, table.column(name) if name else pl.zeros(len(table), eager=True), table)
-            for column, name in sources
-        )
+
+        def read(column: Column) -> Reading:
+            name = table.match(column.name)
+            return _read(column, table.column(name) if name else zeros, table)
+
+        zeros = pl.zeros(len(table) if missing else 0, eager=True)
+        return table.each(read, self.used)
 
     def apply(self, data: Any) -> tuple[pl.DataFrame, list[str]]:
         """All that `read` gives, at once."""
@@ -98,9 +96,11 @@ class Schema:
 
     def align(self, table: Table) -> Table:
         """Gives training's names to a table that must be matched by position."""
+        if table.sparse and not self.sparse:
+            raise InputError("The model was not trained on a LIBSVM file, so it cannot read one.")
         if table.sparse or (table.named and self.named):
             return table
-        if table.named and all(column.name in table.pieces for column in self.used):
+        if table.named and all(column.name in table.stored for column in self.used):
             return table
         if not (table.named or self.named) and table.layout == self.layout:
             return table
@@ -108,8 +108,8 @@ class Schema:
         if width not in self.layouts:
             raise InputError(
                 f"The table has {counted(width, 'column')}, but the model takes "
-                f"{' or '.join(map(str, sorted(self.layouts)))}. Without a header on both this table "
-                "and training's, columns are matched by position."
+                f"{' or '.join(map(str, sorted(self.layouts)))}. "
+                "Columns are matched by position, as this table or training's has no header."
             )
         return table.renamed(self.layouts[width])
 
@@ -121,29 +121,37 @@ class Schema:
         return TypeAdapter(cls).validate_python(data)
 
 
-def _screened(column: Column, cells: pl.Series, is_stated: bool) -> Column:
-    values = column.parse(cells)
-    if not is_stated:
-        if reason := screening.reason_to_leave_out(column, values):
-            return LeftOut(column.name, reason=reason)
-        if screening.is_code(column, values):
-            column = guessing.as_category(sample(cells))
-    return replace(column, has_gaps=values.has_nulls())
+class _Survey(NamedTuple):
+    column: Column
+    sample: pl.Series
+    objection: str | None
+    """Why the column would be left out."""
 
 
-def _last_resort(guesses: list[Column], screened: list[Column]) -> list[Column]:
-    """With nothing else to learn from, evenly spaced numbers are a measurement after all."""
-    columns = [
-        guess if isinstance(column, LeftOut) and column.reason == screening.ROW_NUMBER else column
-        for guess, column in zip(guesses, screened, strict=True)
-    ]
-    if columns == screened:
-        reasons = "; ".join(f"{column.name!r} is {column.describe()}" for column in columns[:20])
-        raise InputError(
-            f"No column is left to learn from ({reasons}). "
-            "To keep one, name it with --categorical or --numeric."
-        )
-    return columns
+def _survey(cells: pl.Series, stated: Callable[[pl.Series], Column] | None) -> _Survey:
+    some = sample(cells)
+    column = (stated or guessing.guess_type)(some)
+    # Gaps and repeats are the same by either convention, but the likely one parses faster.
+    values = guessing.with_likely_mark(column, some).parse(cells)
+    objection = None if stated else screening.reason_to_leave_out(column, values)
+    if not stated and screening.is_code(column, values):
+        column = guessing.as_category(some)
+    return _Survey(replace(column, has_gaps=values.has_nulls()), some, objection)
+
+
+def _choose(surveys: list[_Survey]) -> list[Column]:
+    # With nothing else to learn from, evenly spaced numbers are a measurement after all.
+    for allowed in ({None}, {screening.ROW_NUMBER}):
+        if any(survey.objection in allowed for survey in surveys):
+            return [
+                column if objection in allowed else LeftOut(column.name, reason=str(objection))
+                for column, _, objection in surveys
+            ]
+    reasons = ", ".join(f"{column.name!r}: {objection}" for column, _, objection in surveys[:20])
+    raise InputError(
+        f"No column is left to learn from ({reasons}). "
+        "To keep one, name it with --categorical or --numeric."
+    )
 
 
 def _read(learnt: Column, cells: pl.Series, table: Table) -> Reading:

@@ -1,10 +1,9 @@
 """Finding the columns that cannot help with a new row: constants, identifiers and free text."""
 
-import re
-
 import polars as pl
 
 from fleetnet.data.tables.columns import Column
+from fleetnet.data.tables.table import words_of
 
 _CODE_WORDS = frozenset({"id", "code", "zip", "zipcode", "postcode"})
 _KEY_WORDS = _CODE_WORDS | {"key", "no", "nr", "number", "#", "row", "rownames", "unnamed"}
@@ -55,6 +54,4 @@ def _counts_rows(values: pl.Series) -> bool:
 
 
 def _last_word(name: str) -> str:
-    """The "id" of "PassengerId", "passenger_id" and "ID"."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)
-    return words[-1].lower() if words else ""
+    return "".join(words_of(name)[-1:])

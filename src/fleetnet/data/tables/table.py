@@ -1,41 +1,27 @@
 """A table whose cells are still as their author wrote them."""
 
 import difflib
-import io
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from fleetnet.data.tables.packing import Item, Result, Stored, map_ahead, unpack
 from fleetnet.errors import InputError
 
 Key: TypeAlias = str | int
 """A column's name, or its position from 0."""
 DecimalMark: TypeAlias = Literal[".", ","]
-Piece: TypeAlias = pl.Series | bytes
-"""Consecutive cells of one column, as they are or packed."""
 
-
-def pack(cells: pl.Series) -> bytes:
-    """Text takes 16 bytes a cell or more in a frame, and about 4 like this.
-
-    Turning it into numbers at once would be as small, but only the training rows may decide what
-    is a number, and "007" may yet prove to be a category.
-    """
-    packed = io.BytesIO()
-    cells.to_frame("cells").write_parquet(packed, compression_level=1, statistics=False)
-    return packed.getvalue()
-
-
-def _unpack(piece: Piece) -> pl.Series:
-    return pl.read_parquet(piece).to_series() if isinstance(piece, bytes) else piece
+_ROWS_FOR_THREADS = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    pieces: Mapping[str, Sequence[Piece]]
+    stored: Mapping[str, Stored]
     height: int
     layout: tuple[str, ...]
     """The names of all the source's columns, the dropped ones too."""
@@ -52,14 +38,14 @@ class Table:
     notes: tuple[str, ...] = ()
     """What was skipped or chosen in reading the file."""
     rows: np.ndarray | None = None
-    """The rows of `pieces` that are selected, or None for all."""
+    """The rows of `stored` that are selected, or None for all."""
 
     @classmethod
     def of(cls, columns: Iterable[pl.Series], **facts: Any) -> Self:
         columns = list(columns)
         names = unique_names(column.name for column in columns)
-        pieces = {name: [column] for name, column in zip(names, columns, strict=True)}
-        return cls(pieces, len(columns[0]) if columns else 0, tuple(names), **facts)
+        stored = dict(zip(names, columns, strict=True))
+        return cls(stored, len(columns[0]) if columns else 0, tuple(names), **facts)
 
     def __len__(self) -> int:
         return self.height
@@ -69,11 +55,11 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        return list(self.pieces)
+        return list(self.stored)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.height, len(self.pieces)
+        return self.height, len(self.stored)
 
     def __getitem__(self, rows: Any) -> Self:
         """The rows at an array of positions, a mask or a slice. No cells are copied."""
@@ -81,27 +67,34 @@ class Table:
         return replace(self, rows=chosen, height=len(chosen))
 
     def column(self, name: str) -> pl.Series:
-        cells = pl.concat([_unpack(piece) for piece in self.pieces[name]], rechunk=True)
+        cells = unpack(self.stored[name])
         return (cells if self.rows is None else cells.gather(self.rows)).alias(name)
 
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map` for work on the columns, on several threads if they are long enough to repay it."""
+        return (map_ahead if self.height >= _ROWS_FOR_THREADS else map)(work, items)
+
     def to_polars(self) -> pl.DataFrame:
-        return pl.DataFrame([self.column(name) for name in self.pieces])
+        return pl.DataFrame([self.column(name) for name in self.stored])
 
     def drop(self, names: Iterable[str]) -> Self:
         dropped = set(names)
-        kept = {name: pieces for name, pieces in self.pieces.items() if name not in dropped}
-        return replace(self, pieces=kept)
+        kept = {name: stored for name, stored in self.stored.items() if name not in dropped}
+        return replace(self, stored=kept)
 
     def renamed(self, names: Sequence[str]) -> Self:
-        pieces = dict(zip(names, self.pieces.values(), strict=True))
-        return replace(self, pieces=pieces, layout=tuple(names), named=True)
+        stored = dict(zip(names, self.stored.values(), strict=True))
+        return replace(self, stored=stored, layout=tuple(names), named=True)
 
     def match(self, name: str) -> str | None:
         """The column of that name, or the only one that differs from it in case or spacing."""
-        if name in self.pieces:
+        if name in self.stored:
             return name
-        alike = [own for own in self.pieces if plain_name(own) == plain_name(name)]
+        alike = [own for own in self.stored if plain_name(own) == plain_name(name)]
         return alike[0] if len(alike) == 1 else None
+
+    def find_all(self, keys: Iterable[Key]) -> set[str]:
+        return set(map(self.find, [keys] if isinstance(keys, str) else keys))
 
     def find(self, key: Key) -> str:
         """The name of a column. Positions count the source's columns, dropped ones included."""
@@ -110,7 +103,7 @@ class Table:
         width = len(self.layout)
         if str(key).removeprefix("-").isdecimal() and -width <= int(key) < width:
             key = self.layout[int(key)]
-            if key in self.pieces:
+            if key in self.stored:
                 return key
         if not self.named:
             raise InputError(
@@ -126,6 +119,11 @@ class Table:
 
 def plain_name(name: str) -> str:
     return " ".join(name.casefold().split())
+
+
+def words_of(name: str) -> list[str]:
+    """The same two words for PassengerId, passenger_id and PASSENGER ID."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)]
 
 
 def unique_names(headings: Iterable[str]) -> list[str]:

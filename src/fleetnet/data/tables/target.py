@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fleetnet.data.tables import guessing, screening
-from fleetnet.data.tables.cells import as_text, is_gap, is_text, sample
+from fleetnet.data.tables.cells import as_text, is_gap, sample
 from fleetnet.data.tables.columns import Boolean, Column, Number
 from fleetnet.data.tables.frames import as_series, as_table
 from fleetnet.data.tables.numbers import decimal_evidence
@@ -43,7 +43,7 @@ def split_target(
     Labels that differ from a model's `classes` only in spelling come back as those.
     """
     table = as_table(data)
-    ignored = set(map(table.find, ignore))
+    ignored = table.find_all(ignore)
     kept = [name for name in table.names if name not in ignored]
     name = table.find(target) if target is not None else table.target or (kept or table.names)[-1]
     if name in ignored:
@@ -60,10 +60,7 @@ def split_target(
     column = guessing.guess_type(sample(cells))
     if task is None and classes is None:
         task = _guess_task(column, cells)
-    if task == "regression":
-        values = _numbers(cells, table)
-    else:
-        values = _labels(cells, column, classes)
+    values = _numbers(cells, table) if task == "regression" else _labels(cells, column, classes)
     present = values.is_not_null()
     if not present.any():
         raise InputError(
@@ -125,36 +122,35 @@ def _numbers(cells: pl.Series, table: Table) -> pl.Series:
 
 
 def _labels(cells: pl.Series, column: Column, classes: Any) -> pl.Series:
-    """Each row's label, in the spelling that is commonest, or that `classes` has."""
+    """Each row's label, in the spelling that `classes` has or else the commonest."""
     known = as_series("label", [] if classes is None else np.asarray(classes))
     text, known_text = as_text(cells), as_text(known)
-    reader: Column = guessing.as_category(known_text if len(known) else text)
-    if isinstance(column, Boolean) and not len(known):
-        reader = column
-    keys = reader.parse(text)
-    if isinstance(column, Number):
+    model = known_text if len(known) else text
+    is_boolean = isinstance(guessing.guess_type(known) if len(known) else column, Boolean)
+    reader = Boolean("label") if is_boolean else guessing.as_category(model)
+    keys = reader.parse(text).cast(pl.String)
+    if is_boolean:
+        keys = keys.fill_null(guessing.as_category(model).parse(text))
+    elif isinstance(column, Number):
         # A word among numbers is a gap or a slip, unless the model has such a class.
         keys = keys.set(column.parse(cells).is_null() & ~text.is_in(known_text.implode()), None)
-    spellings = (
-        pl.DataFrame({"key": keys, "label": text})
-        .drop_nulls()
-        .group_by("key", "label")
-        .len()
-        .sort("len", "label", descending=[True, False])
-    )
-    names = dict(reversed(spellings.select("key", "label").rows()))
-    if len(known):
-        names |= dict(zip(reader.parse(known_text), known_text, strict=True))
+    spellings = pl.DataFrame({"key": keys, "label": text}).drop_nulls().group_by(pl.all()).len()
+    rarest_first = spellings.sort("len", "label", descending=[False, True])
+    names = dict(rarest_first.select("key", "label").rows())
+    names |= dict(zip(reader.parse(known_text).cast(pl.String), known_text, strict=True))
     labels = keys.replace_strict(names, default=None, return_dtype=pl.String)
-    if len(known):
-        is_known = labels.drop_nulls().is_in(known_text.implode()).all()
-        return labels.replace_strict(known_text, known, default=None) if is_known else labels
-    if cells.dtype == pl.Boolean:
-        return cells
-    integers = labels.cast(pl.Int64, strict=False)
-    if integers.cast(pl.String).equals(labels):
-        return integers
-    return labels if is_text(cells) or not cells.dtype.is_numeric() else labels.cast(pl.Float64)
+    return _typed(labels, (known if len(known) else cells).dtype, is_strict=len(known) > 0)
+
+
+def _typed(labels: pl.Series, dtype: pl.DataType, is_strict: bool) -> pl.Series:
+    """Labels in their source's type. Unless that is strict, plain integers become integers."""
+    if dtype == pl.Boolean:
+        options = [labels.replace_strict({"true": True, "false": False}, default=None)]
+    else:
+        options = [labels.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64)]
+        if not dtype.is_numeric():
+            options = [] if is_strict else options[:1]
+    return next((values for values in options if as_text(values).equals(labels)), labels)
 
 
 def _notes(lost: pl.Series) -> list[str]:
