@@ -4,38 +4,38 @@ from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from pydantic import Field
 
 from fleetnet.engine import Array, Plan, Shape, Values
 from fleetnet.errors import InputError
-from fleetnet.methods.initializers import Gaussian
+from fleetnet.methods.initializers import Fans, Initializer
 from fleetnet.methods.layers import Arrays, Layer, Parameter
 from fleetnet.methods.settings import Count, Positive
 
-_STARTING_SPREAD = 0.1
-_NUMBER_GAIN, _WAVE_GAIN, _CATEGORY_GAIN = 3.0, 0.5, 3.0
+_STARTING_SPREAD = 0.35
 
 
 class _Column(NamedTuple):
     categories: int
     rows: slice
-    """Its rows of W."""
+    """Its block of W."""
     outputs: slice
 
 
 class Embedding(Layer):
     """Gives each column a vector of its own: `y = code(x) · W`, with a block of W for each column.
 
-    A category's code is one-hot, so it picks a row of its block. A number's code is the number
-    and some waves of it, so the block can learn any curve. Slow waves are the tallest, which
-    makes smooth curves the easiest to learn. Numbers should be centred, and about 1 in spread.
+    A category's code is one-hot, so it picks a row of the block. A number's code is the number
+    and its progress from zero across each of some bins, so its vector follows a straight line
+    that can learn to bend at every edge. Numbers should be centred, with a spread of about 1.
     """
 
     size: Count = 8
     """The length of each column's vector."""
-    waves: Annotated[int, Field(ge=0)] = 31
-    frequency: Positive = 25.0
-    """That of the fastest wave, in radians for each unit of the input."""
+    bins: Annotated[int, Field(ge=0, le=4096)] = 62
+    reach: Positive = 4.0
+    """The bins share out the numbers from minus this to plus this."""
     categories: tuple[Annotated[int, Field(ge=0)], ...] = ()
     """For each column, 0 if it holds numbers, or n if it holds the categories 0 to n - 1. Any
     other category gets a vector of zeros. A recipe's `encoding` fills this in."""
@@ -51,48 +51,58 @@ class Embedding(Layer):
         return (input_shape[0] * self.size,)
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
-        *_, last = self._columns(input_shape[0])
-        return {"W": Parameter((last.rows.stop, self.size), Gaussian(_STARTING_SPREAD))}
+        columns = list(self._columns(input_shape[0]))
+        drawn = tuple((c.rows.start, c.rows.start + (c.categories or 1)) for c in columns)
+        return {"W": Parameter((columns[-1].rows.stop, self.size), _Unbent(drawn))}
 
     def forward(self, plan: Plan, v: Arrays) -> None:
         rows, width = v.x.shape
-        waves = [plan.constant(values) for values in self._waves()]
-        v.y, v.codes = plan.array((rows, width * self.size)), {}
+        bins = [plan.constant(values) for values in self._bins()]
+        v.y, v.codes = plan.array((rows, width * self.size)), []
         for place, column in enumerate(self._columns(width)):
             x = v.x[:, place, None]
             if column.categories:
                 code = plan.map(_one_hot, x, plan.constant(np.arange(column.categories)))
             else:
-                code = plan.map(_number_and_waves, x, *waves)
+                code = plan.map(_progress, x, *bins)
             plan.product(code, v.W[column.rows], out=v.y[:, column.outputs])
-            v.codes[place] = code
+            v.codes.append(code)
 
     def backward(self, plan: Plan, v: Arrays) -> None:
         v.dW = plan.array(v.W.shape)  # as the first layer, it needs no dx
-        for place, column in enumerate(self._columns(v.x.shape[1])):
-            plan.product(v.codes[place].T, v.dy[:, column.outputs], out=v.dW[column.rows])
+        for code, column in zip(v.codes, self._columns(v.x.shape[1]), strict=True):
+            plan.product(code.T, v.dy[:, column.outputs], out=v.dW[column.rows])
 
     def _columns(self, width: int) -> Iterator[_Column]:
         top = 0
         for place, categories in enumerate(self.categories or [0] * width):
-            bottom = top + (categories or 1 + self.waves)
+            bottom = top + (categories or 1 + self.bins)
             outputs = slice(place * self.size, (place + 1) * self.size)
             yield _Column(categories, slice(top, bottom), outputs)
             top = bottom
 
-    def _waves(self) -> tuple[Array, ...]:
-        """The slope, height, frequency and phase of each part of a number's code."""
-        k = np.arange(1 + self.waves)
-        slopes = np.where(k == 0, _NUMBER_GAIN, 0)
-        heights = np.r_[0, _WAVE_GAIN / np.sqrt(k[1:])]
-        return slopes, heights, k * self.frequency / max(1, self.waves), k * np.pi / 2
+    def _bins(self) -> tuple[Array, ...]:
+        """Each bin's edges, its point nearest zero, and its slope. The first bin has no edges."""
+        edges = np.linspace(-self.reach, self.reach, self.bins + 1)
+        low, high = np.r_[-np.inf, edges[:-1]], np.r_[np.inf, edges[1:]]
+        return low, high, np.clip(0, low, high), np.r_[1, 1 / np.diff(edges)]
 
 
-def _number_and_waves(
-    x: Values, slope: Values, height: Values, frequency: Values, phase: Values
-) -> Values:
-    return slope * x + height * np.cos(frequency * x + phase)
+def _progress(x: Values, low: Values, high: Values, start: Values, slope: Values) -> Values:
+    return (np.minimum(np.maximum(x, low), high) - start) * slope
 
 
 def _one_hot(x: Values, category: Values) -> Values:
-    return np.where(abs(x - category) < 0.5, _CATEGORY_GAIN, 0)
+    return np.where(abs(x - category) < 0.5, 1.0, 0.0)
+
+
+class _Unbent(Initializer, abstract=True):
+    """Draws some ranges of rows. The bins' rows stay zero, so that every line starts straight."""
+
+    ranges: tuple[tuple[int, int], ...]
+
+    def draw(self, random: Generator, shape: Shape, fans: Fans) -> Array:
+        weights = np.zeros(shape)
+        for top, bottom in self.ranges:
+            weights[top:bottom] = random.normal(0, _STARTING_SPREAD, weights[top:bottom].shape)
+        return weights

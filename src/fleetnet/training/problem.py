@@ -8,8 +8,8 @@ import numpy as np
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.embedding import Embedding
-from fleetnet.methods.settings import field_values
 from fleetnet.training import inference
+from fleetnet.training.columns import as_table, encode, is_encoded, with_categories
 from fleetnet.training.inputs import Inputs, Scaling, as_numbers, is_sparse, require_finite
 from fleetnet.training.model import Model, require_same_length
 from fleetnet.training.network import Network, count_parameters
@@ -67,7 +67,7 @@ def pose(
     if not isinstance(recipe, Recipe):
         raise InputError(f"The first argument must be a Recipe, not {type(recipe).__name__}.")
     is_table = recipe.encoding is not None if start is None else start.encoder is not None
-    X, y = _as_table(X) if is_table else as_numbers(X), as_targets(y)
+    X, y = as_table(X) if is_table else as_numbers(X), as_targets(y)
     require_same_length(X, y)
     count = len(y)
     weights = checked_weights(sample_weight, count)
@@ -78,34 +78,26 @@ def pose(
     fitted = splits[0][0] if all(split is splits[0] for split in splits) else rows
 
     if start is None:
-        encoder, X = _learn_encoding(recipe, X, fitted)
+        recipe, encoder, X = encode(recipe, X, fitted)
         inputs = Inputs(X.shape[1:])
         matrix = inputs.matrix(X)
     else:
         encoder, inputs, matrix = start.encoder, start.inputs, start.matrix(X)
-        recipe = replace(recipe, encoding=start.recipe.encoding)
-    recipe = _with_categories(recipe, encoder)
+        recipe = with_categories(replace(recipe, encoding=start.recipe.encoding), encoder)
     _require_usable(recipe, matrix)
     recipe = sized(recipe, len(splits[0][0]), count_parameters(recipe.layers, inputs.shape))
     if start is None:
         recipe, task = inference.settle(recipe, y, inputs.shape)
+        scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(matrix))
+        if scales_inputs and not is_encoded(recipe):
+            inputs = replace(inputs, scaling=Scaling.fit(matrix, fitted, weights))
+        task = inference.scaled(task, y, fitted, weights) if scales_targets else task
     else:
         recipe, task = inference.settle_like(recipe, start.recipe), start.task
-    targets = task.encode(y)
-    inference.require_reachable(recipe, targets)
+    everything = Examples(matrix, task.encode(y), rows, weights)
+    inference.require_reachable(recipe, everything.targets)
 
-    scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(matrix))
-    if scales_inputs and start is None and encoder is None and not _numbers_categories(recipe):
-        inputs = replace(inputs, scaling=Scaling.fit(matrix, fitted, weights))
-    if scales_targets and start is None:
-        task = inference.scaled(task, y, fitted, weights)
-        targets = task.encode(y)
-
-    factors = None
-    if recipe.class_weight is not None and isinstance(task, Classification):
-        seen = class_numbers(targets)[fitted], None if weights is None else weights[fitted]
-        factors = class_factors(recipe.class_weight, task.classes, *seen)
-    everything = Examples(matrix, targets, rows, weights)
+    factors = _class_factors(recipe, task, everything._replace(rows=fitted))
     given = None
     if valid is not None:
         given = _weighted(_validation(valid, encoder, inputs, task), factors)
@@ -116,32 +108,12 @@ def pose(
     return Problem(recipe, inputs, task, bags, encoder)
 
 
-def _as_table(X: Any) -> Any:
-    from fleetnet.data.tables import as_table
-
-    return as_table(X)
-
-
-def _learn_encoding(recipe: Recipe, X: Any, rows: Array) -> tuple["Encoder | None", Any]:
-    if recipe.encoding is None:
-        return None, X
-    from fleetnet.data.encoding import Encoder
-
-    one_hot = not isinstance(recipe.layers[0], Embedding)
-    return Encoder.learn(X, rows, one_hot=one_hot, **field_values(recipe.encoding))
-
-
-def _with_categories(recipe: Recipe, encoder: "Encoder | None") -> Recipe:
-    first, *rest = recipe.layers
-    if encoder is None or not isinstance(first, Embedding):
-        return recipe
-    categories = encoder.categories if any(encoder.categories) else ()
-    return replace(recipe, layers=(replace(first, categories=categories), *rest))
-
-
-def _numbers_categories(recipe: Recipe) -> bool:
-    """Whether some inputs number categories, and so must not be scaled."""
-    return isinstance(recipe.layers[0], Embedding) and any(recipe.layers[0].categories)
+def _class_factors(recipe: Recipe, task: Task, examples: Examples) -> Array | None:
+    if recipe.class_weight is None or not isinstance(task, Classification):
+        return None
+    _, targets, rows, weights = examples
+    seen = class_numbers(targets)[rows], None if weights is None else weights[rows]
+    return class_factors(recipe.class_weight, task.classes, *seen)
 
 
 def _require_usable(recipe: Recipe, matrix: Any) -> None:

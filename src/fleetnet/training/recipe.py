@@ -96,7 +96,7 @@ class Recipe(Setting):
     """How much each class counts: a weight for each label, or "balanced"."""
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share of rows held out when early stopping has no other validation rows."""
-    bags: Count = 1
+    bags: Annotated[int, Field(ge=1, le=1000)] = 1
     """The number of networks to average. Each leaves out one fold, and validates on it."""
     calibrate: bool = False
     """Fits the confidence of a softmax to the validation rows, if there are any."""
