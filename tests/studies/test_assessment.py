@@ -101,7 +101,12 @@ def test_scorers_come_by_name_from_make_scorer_or_as_functions():
 
 @pytest.mark.parametrize(
     ("metric", "message"),
-    [("acuracy", "Did you mean accuracy"), ("rmse", "does not suit"), ("f1", "cannot score")],
+    [
+        ("acuracy", "Did you mean accuracy"),
+        ("rmse", "does not suit"),
+        ("f1", "cannot score"),
+        (metrics.f1_score, "make_scorer"),
+    ],
 )
 def test_an_unsuitable_metric_is_refused(metric, message):
     model, X, y, _ = trained(3)
@@ -141,6 +146,19 @@ def test_intervals_cover_the_truth_about_95_times_in_100(metric):
         low, high = judge(p, p, chosen, ties=Splitter()).headline.interval
         covered.append(low < truth < high)
     assert 0.9 <= np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize(
+    ("metric", "number", "text"),
+    [
+        ("accuracy", 0.97614, "97.61%"),
+        ("roc_auc", 0.99998, "0.999980"),
+        ("rmse", 123456.7, "123,457"),
+        ("rmse", 0.123456, "0.1235"),
+    ],
+)
+def test_figures_read_plainly(metric, number, text):
+    assert fn.Estimate(metric, number, 0, True).format(number) == text
 
 
 def test_the_usual_metrics_do_not_load_scikit_learn():

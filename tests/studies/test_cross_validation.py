@@ -111,6 +111,19 @@ def test_bad_options_say_what_to_change(options, message):
         cross_validate(RECIPE, X, Y, **options)
 
 
+@pytest.mark.parametrize("metric", ["neg_log_loss", "roc_auc_ovr"])
+def test_a_class_that_most_folds_lack_is_no_obstacle(metric):
+    result = cross_validate(RECIPE, X, np.append(Y[:-1], 3), metric=metric)
+    plain = result.estimates["log_loss" if metric == "neg_log_loss" else "roc_auc"]
+    assert abs(result.mean) == plain.value
+
+
+def test_a_recipe_no_better_than_a_constant_says_so_once():
+    with pytest.warns(fn.TrainingWarning, match="no better than a constant") as caught:
+        cross_validate(RECIPE, 0 * X, np.arange(200) % 2)
+    assert len(caught) == 1
+
+
 def test_a_fold_that_diverges_is_an_error():
     with pytest.raises(fn.DivergenceError, match="learning rate"):
         cross_validate(RECIPE.with_settings({"optimizer": fn.SGD(1e20)}), X, Y)

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import fleetnet as fn
-from fleetnet.training.splits import split, split_rows
+from fleetnet.training.splits import Splitter, split, split_rows
 
 LABELS = np.repeat(["setosa", "versicolor", "virginica"], 50)
 
@@ -31,6 +31,17 @@ def test_the_latest_rows_test_and_a_moment_is_never_divided(kind):
     time = days.astype("datetime64[D]").astype(kind)
     train, valid, test = split_rows(LABELS, valid=0.11, test=0.21, time=time)
     assert days[train].max() < days[valid].min() <= days[valid].max() < days[test].min()
+
+
+@pytest.mark.parametrize("count", [5, 6, 8, 3000])
+def test_folds_of_groups_are_never_empty_and_hold_each_row_once(count):
+    for seed in range(20 if count < 10 else 1):
+        random = np.random.default_rng(seed)
+        groups = np.repeat(np.arange(count), random.integers(1, 9, count))
+        rows, classes = np.arange(len(groups)), random.integers(3, size=count)[groups]
+        folds = Splitter(classes, groups, seed=seed).folds(rows, 5)
+        assert sorted(np.concatenate([held for _, held in folds])) == list(rows)
+        assert all(len(held) and not {*groups[kept]} & {*groups[held]} for kept, held in folds)
 
 
 def test_a_class_with_one_row_trains():

@@ -1,9 +1,10 @@
 """Cross-validation: every row is scored by a model that never saw it."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from fleetnet.errors import DivergenceError
+from fleetnet.errors import DivergenceError, TrainingWarning
 from fleetnet.studies.folds import divide, summarize
 from fleetnet.studies.metrics import Metric, metrics_for
 from fleetnet.studies.results import CrossValidation, Fold
@@ -42,7 +43,11 @@ def cross_validate(
         progress: Whether to count the finished folds on standard error.
     """
     study = Study.of([recipe], X, y, sample_weight, groups, time)
-    return validate_each([recipe], study, folds, metric, threads, cluster, progress)[0]
+    (result,) = validate_each([recipe], study, folds, metric, threads, cluster, progress)
+    if not result.headline.beats_constant:
+        message = f"On held-out rows, the recipe does no better than a constant: {result}."
+        warnings.warn(message, TrainingWarning, stacklevel=2)
+    return result
 
 
 def validate_each(

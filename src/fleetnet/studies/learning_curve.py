@@ -47,6 +47,8 @@ def learning_curve(
     """
     study = Study.of([recipe], X, y, sample_weight, groups, time)
     metrics = metrics_for(study.task, metric)
+    if np.ndim(sizes) != 1 or not len(sizes):
+        raise InputError("sizes must be a list of counts or shares, such as [100, 0.5, 1.0].")
     folds = 5 if folds is None and valid is None else folds
     whole, _, scored_on = hold_out(study, valid, None, folds)
     parts = [_nested(study.splitter, division.rows, sizes) for division in whole]

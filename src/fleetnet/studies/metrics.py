@@ -64,6 +64,11 @@ _FOR_LABELS = (
     Metric("roc_auc", lambda p: p.ranking.roc_auc),
     Metric("average_precision", lambda p: p.ranking.average_precision),
 )
+# scikit-learn's own would refuse a fold that lacks a rare class.
+_UNDER_OTHER_NAMES = (
+    Metric("neg_log_loss", lambda p: -_log_loss(p), True, (-inf, 0)),
+    Metric("roc_auc_ovr", lambda p: p.ranking.roc_auc),
+)
 _FOR_NUMBERS = (
     Metric("rmse", lambda p: _mean(p, (_residuals(p) ** 2).mean(axis=1)) ** 0.5, False, (0, inf)),
     Metric("mae", lambda p: _mean(p, abs(_residuals(p)).mean(axis=1)), False, (0, inf)),
@@ -74,7 +79,8 @@ _FOR_NUMBERS = (
 def metrics_for(task: TaskName, metric: Any = None) -> list[Metric]:
     """The chosen metric, followed by the task's usual ones."""
     usual = _FOR_NUMBERS if task == "regression" else _FOR_LABELS
-    chosen = usual[0] if metric is None else next((m for m in usual if m.name == metric), None)
+    known = (*usual, *(() if task == "regression" else _UNDER_OTHER_NAMES))
+    chosen = usual[0] if metric is None else next((m for m in known if m.name == metric), None)
     if chosen is None:
         if any(m.name == metric for m in (*_FOR_LABELS, *_FOR_NUMBERS)):
             names = ", ".join(m.name for m in usual)

@@ -23,8 +23,17 @@ class Estimate:
     higher_is_better: bool
     interval: tuple[float, float] | None = None
 
+    @property
+    def beats_constant(self) -> bool:
+        return self.value > self.baseline if self.higher_is_better else self.value < self.baseline
+
     def format(self, number: float) -> str:
-        return f"{number:.2%}" if self.metric.endswith("accuracy") else f"{number:.4g}"
+        """Four figures, or more where they would round a near miss up to a perfect score."""
+        if self.metric.endswith("accuracy"):
+            return f"{number:.4%}" if 0.9999 < number < 1 else f"{number:.2%}"
+        if 0.9999 < number < 1:
+            return f"{number:.6f}"
+        return f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:.4g}"
 
     def __str__(self) -> str:
         notes = f"a constant scores {self.format(self.baseline)}"

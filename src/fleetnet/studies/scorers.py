@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from inspect import signature
 from math import inf
 from typing import Any
 
@@ -26,6 +27,8 @@ def from_scorer(metric: Any, usual: list[str]) -> Metric:
     if callable(metric):
         function = getattr(metric, "_score_func", metric)
         name = getattr(function, "__name__", "score")
+        if function is metric and "y_true" in signature(metric).parameters:
+            raise InputError(f"{name} is not yet a scorer: give make_scorer({name}).")
         name = f"neg_{name}" if getattr(metric, "_sign", 1) < 0 else name
         return Metric(name, lambda p: _score(metric, name, p), True, (-inf, inf), True)
     names = get_scorer_names()

@@ -1,7 +1,6 @@
 """The recipes that a sweep tries: a grid or random draws, and depths at an equal budget."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from itertools import product
 from math import floor, prod, sqrt
 from numbers import Integral
@@ -14,6 +13,7 @@ from fleetnet.methods.layers import Dense
 from fleetnet.methods.settings import Setting
 from fleetnet.training.network import Network
 from fleetnet.training.recipe import Recipe
+from fleetnet.training.shorthands import changed
 
 _SHAPE = ("depth", "width", "parameters")
 
@@ -87,21 +87,18 @@ def equal_widths(inputs: int, outputs: int, depth: int, parameters: int) -> int:
 
 def apply(recipe: Recipe, choice: Mapping[str, Any], build: Callable[[Recipe], Network]) -> Recipe:
     """The recipe with those settings. `build` makes a recipe's network for the study's data."""
-    recipe = recipe.with_settings({path: x for path, x in choice.items() if path not in _SHAPE})
+    recipe = changed(recipe, {path: x for path, x in choice.items() if path not in _SHAPE})
     depth, width, parameters = map(choice.get, _SHAPE)
     if depth is None and width is None and parameters is None:
         return recipe
     if width is not None and parameters is not None:
         raise InputError("Vary width or parameters, not both: each decides the other.")
-    *body, output = recipe.layers
-    hidden = [place for place, layer in enumerate(body) if isinstance(layer, Dense)]
+    hidden = [place for place, layer in enumerate(recipe.layers[:-1]) if isinstance(layer, Dense)]
     if not hidden:
         raise InputError(
-            "To vary depth, width or parameters, give the recipe a hidden Dense layer."
+            "To vary depth, width or parameters, the recipe needs a hidden Dense layer."
         )
-    # The first hidden layer is the pattern, with whatever follows it, such as Dropout.
-    first, end = [*hidden, len(body)][:2]
-    depth = len(hidden) if depth is None else depth
+    first, depth = hidden[0], len(hidden) if depth is None else depth
     require_count(depth, "depth", least=0)
     if parameters is not None and depth:
         require_count(parameters, "parameters")
@@ -109,5 +106,6 @@ def apply(recipe: Recipe, choice: Mapping[str, Any], build: Callable[[Recipe], N
         before = sum(tensor.trainable for tensor in network.tensors if tensor.layer < first)
         sizes = prod(network.shapes[first]), prod(network.shapes[-1])
         width = equal_widths(*sizes, depth, max(1, parameters - before))
-    dense = body[first] if width is None else replace(body[first], units=width)  # type: ignore[call-arg]
-    return replace(recipe, layers=(*body[:first], *[dense, *body[first + 1 : end]] * depth, output))
+    elif width is None:
+        (width,) = recipe.layers[first].output_shape(())
+    return changed(recipe, {"hidden": [width] * depth})

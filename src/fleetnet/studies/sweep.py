@@ -1,12 +1,11 @@
 """A sweep: many recipes on the same rows, one winner, and one look at the test rows."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
 from typing import Any
 
-from fleetnet.errors import DivergenceError, InputError, TrainingWarning
+from fleetnet.errors import DivergenceError, InputError
 from fleetnet.files import PathLike
 from fleetnet.studies import search_space
 from fleetnet.studies.folds import summarize
@@ -44,8 +43,9 @@ def sweep(
     """Tries settings, and picks the best. See `cross_validate` for the arguments not given here.
 
     Args:
-        vary: Values for paths such as "optimizer.learning_rate" or "layers.0.units". "depth",
-            "width" and "parameters" reshape the hidden Dense layers, the last to fit a budget.
+        vary: Values for paths such as "optimizer.learning_rate" or "layers.0.units", or for
+            shorthands such as "dropout". "depth", "width" and "parameters" reshape the hidden
+            Dense layers, the last to fit a budget.
         valid: `(X, y)`, or a share of the rows, to choose on. Without it or `folds`, a fifth.
         test: `(X, y)`, or a share of the rows, that only the winner meets.
         folds: Scores each trial by cross-validation. The winner is then trained on all the folds.
@@ -64,9 +64,7 @@ def sweep(
     trials = _planned(recipe, vary, draws, restarts, study)
     if isinstance(holdout.final.held, Sample):
         _require_usable(holdout.final.held, study, trials[0].recipe)
-    with workers_for(study, threads, cluster, progress, out) as workers, warnings.catch_warnings():
-        # Poor trials are expected, and each score stands beside a constant's.
-        warnings.simplefilter("ignore", TrainingWarning)
+    with workers_for(study, threads, cluster, progress, out) as workers:
         trials = _validated(trials, study, holdout, metrics, workers)
         trials = _finished(trials, study, metrics, workers, test_all)
     ranked = [trials[place] for place in _ranking(trials)]

@@ -1,12 +1,13 @@
 """Runs a study's fits: those already on disk are read, and the rest go to cores or a cluster."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from fleetnet.errors import InputError
+from fleetnet.errors import InputError, TrainingWarning
 from fleetnet.files import PathLike
 from fleetnet.studies.store import Store
 from fleetnet.studies.study import Fit, Job, Study
@@ -52,6 +53,8 @@ def workers_for(
     threads = checked_threads(threads)
     store = None if out is None else Store(out, study, threads)
     with ExitStack() as stack:
+        # Poor fits are to be expected among many, and each score stands beside a constant's.
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=TrainingWarning))
         spread: Any = partial(run_on_threads, study.fit, threads)
         if cluster is not None:
             spread = stack.enter_context(_dask().connect(cluster, study))

@@ -20,6 +20,8 @@ from fleetnet.training.tasks import as_labels, distinct
 Split: TypeAlias = tuple[Array, Array]
 """The rows that train, and the rows held out."""
 
+_MANY_GROUPS = 2000
+"""Beyond this, chance balances the classes, and stratifying by groups takes seconds."""
 _FILTERS = threading.Lock()
 """The warning filters belong to the whole process, so one thread at a time may change them."""
 
@@ -146,19 +148,21 @@ class Splitter:
         if self.time is not None:
             moments = model_selection.TimeSeriesSplit(count).split(np.arange(units.max() + 1))
             return [(rows[units <= a[-1]], rows[np.isin(units, b)]) for a, b in moments]
-        classes = None
-        if self.classes is not None:
-            _, numbers, sizes = np.unique(
-                self.classes[rows], return_inverse=True, return_counts=True
-            )
-            classes = numbers if sizes.max() >= count else None
-        grouped = self.groups is not None
-        name = f"{'' if classes is None else 'Stratified'}{'Group' if grouped else ''}KFold"
-        splitter = getattr(model_selection, name)(count, shuffle=True, random_state=self._state)
-        with _FILTERS, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")
-            parts = list(splitter.split(rows, classes, units if grouped else None))
-        return [(rows[kept], rows[held]) for kept, held in parts]
+        kind = "KFold" if self.groups is None else "GroupKFold"
+
+        def divided(name: str, classes: Array | None) -> list[Split]:
+            splitter = getattr(model_selection, name)(count, shuffle=True, random_state=self._state)
+            with _FILTERS, warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The least populated class")
+                parts = list(splitter.split(rows, classes, None if self.groups is None else units))
+            return [(rows[kept], rows[held]) for kept, held in parts]
+
+        if self.classes is None or (self.groups is not None and units.max() >= _MANY_GROUPS):
+            return divided(kind, None)
+        _, classes, sizes = np.unique(self.classes[rows], return_inverse=True, return_counts=True)
+        folds = divided(f"Stratified{kind}", classes) if sizes.max() >= count else []
+        # Balancing the classes of a few groups can leave a fold empty.
+        return folds if folds and all(len(held) for _, held in folds) else divided(kind, None)
 
     def units(self, rows: Array, least: int = 1) -> Array:
         """Numbers the sets of rows that must stay together, in the order of any time."""

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_PATIENCE_SECONDS = 0.3
+
 
 def run_on_threads(
     work: Callable[[Job, int], Result],
@@ -49,13 +51,15 @@ def run_on_threads(
             receive(*outcome)
     except BaseException:
         waiting.clear()
-        for thread in crew:
-            _interrupt(thread)
+        # An exception can be swallowed, by a finaliser for one, so it is sent until it works.
+        while alive := [thread for thread in crew if thread.is_alive()]:
+            for thread in alive:
+                _interrupt(thread)
+            for thread in alive:
+                thread.join(_PATIENCE_SECONDS)
         raise
-    finally:
-        for thread in crew:
-            if thread.is_alive():
-                thread.join()
+    for thread in crew:
+        thread.join()
 
 
 def _next(waiting: deque[Job]) -> Job | None:
@@ -74,7 +78,5 @@ def _wait(ended: SimpleQueue[Result]) -> Result:
 
 def _interrupt(thread: Thread) -> None:
     """Python gives Ctrl-C to the main thread alone, and a flag would wait for the epoch's end."""
-    if thread.ident is not None and thread.is_alive():
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
-        )
+    identity = ctypes.c_ulong(thread.ident or 0)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(SystemExit))
