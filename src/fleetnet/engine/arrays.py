@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fleetnet.memory import require_memory
+
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
@@ -19,7 +21,9 @@ def allocate(shape: Shape, dtype: DTypeLike) -> Array:
     """Zeros, laid out for the kernels. Matrices have padded rows; other arrays are contiguous."""
     itemsize = np.dtype(dtype).itemsize
     padded = (shape[0], _row_pitch(shape[1] * itemsize) // itemsize) if len(shape) == 2 else shape
-    buffer = np.zeros(prod(padded) * itemsize + CACHE_LINE + SLACK, np.uint8)
+    size = prod(padded) * itemsize + CACHE_LINE + SLACK
+    require_memory(size, f"An array of the shape {shape}", "use smaller layers or batches")
+    buffer = np.zeros(size, np.uint8)
     array = np.ndarray(padded, dtype, buffer, offset=-address(buffer) % CACHE_LINE)
     return array[:, : shape[1]] if len(shape) == 2 else array
 
@@ -31,6 +35,8 @@ def allocate_copy(values: Array, dtype: DTypeLike) -> Array:
 
 
 def _row_pitch(row_bytes: int) -> int:
+    if row_bytes <= CACHE_LINE // 4:  # packed, several such rows fill one vector
+        return row_bytes
     lines = -(-row_bytes // CACHE_LINE)
     # Rows a multiple of 512 bytes apart would crowd into a few sets of the cache.
     return (lines + (lines % 8 == 0)) * CACHE_LINE
@@ -38,6 +44,11 @@ def _row_pitch(row_bytes: int) -> int:
 
 def address(array: Array) -> int:
     return array.ctypes.data
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether two views share an element. Where that is hard to tell, they are taken to."""
+    return np.may_share_memory(a, b, max_work=1000)  # type: ignore[arg-type]
 
 
 def buffer_of(array: Array) -> Array:

@@ -63,8 +63,10 @@ def row_sum(x: Values) -> Values:
 
 
 def row_max(x: Values) -> Values:
-    """The maximum over the last axis, which stays as an axis of length 1."""
-    return x.record("row_max", x) if isinstance(x, Symbol) else x.max(axis=-1, keepdims=True)
+    """The maximum over the last axis, which stays as an axis of length 1. It passes over NaN."""
+    if isinstance(x, Symbol):
+        return x.record("row_max", x)
+    return np.fmax.reduce(x + 0.0, axis=-1, keepdims=True, initial=-np.inf)
 
 
 def erf(x: Values) -> Values:

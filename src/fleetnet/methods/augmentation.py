@@ -114,20 +114,20 @@ class Elastic(Warp):
     sigma: Positive = 4.0
 
     def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
-        down, across = (plan.map(np.add, along, self._field(plan, shape)) for along in at)
-        return down, across
-
-    def _field(self, plan: Plan, shape: Shape) -> Array:
-        # With the images side by side, one product smooths them all along each axis.
         count, height, width = shape
-        draws = plan.uniform((height, count, width)).reshape(-1, width)
-        half, field = (plan.array((height, count, width)) for _ in range(2))
-        blur = self.alpha * self._smoothing(width)
+        half = plan.array((count, width, height))
+        blur = self._smoothing(height)
         doubled, less_one = plan.constant(2 * blur), plan.constant(-blur.sum(axis=0))
-        plan.product(draws, doubled, bias=less_one, out=half.reshape(-1, width))
-        downwards = plan.constant(self._smoothing(height))
-        plan.product(downwards, half.reshape(height, -1), out=field.reshape(height, -1))
-        return field.transpose(1, 0, 2)
+        scaled_blur = plan.constant(self.alpha * self._smoothing(width))
+
+        def displaced(coordinate: Array) -> Array:
+            # The first product turns U(0, 1) into U(-1, 1) and smooths it downwards.
+            field = plan.uniform(shape)
+            plan.product(field.transpose(0, 2, 1), doubled, bias=less_one, out=half)
+            plan.product(half.transpose(0, 2, 1), scaled_blur, out=field)
+            return plan.map(np.add, coordinate, field, out=field)
+
+        return displaced(at[0]), displaced(at[1])
 
     def _smoothing(self, length: int) -> Array:
         def bell(distance: Array) -> Array:

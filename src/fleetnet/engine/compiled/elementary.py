@@ -61,7 +61,11 @@ class Elementary:
         root = x * inverse
         root.factors = None
         refined = root + (x - root * root) * (0.5 * inverse)
-        return select((x == 0) | (x == math.inf), x, refined)
+        # Zero and infinity are their own roots, and the step above has made NaN of them.
+        own_roots = constant(1 << 8 | 1 << 20, self.simd.integers)
+        no_traps, any_rounding = (constant(flag, ir.IntType(32)) for flag in (0, 4))
+        operands = refined, x, own_roots, no_traps, every_lane, any_rounding
+        return call("llvm.x86.avx512.mask.fixupimm.ps.512", *operands, returns=x.type)
 
     def exp(self, x: Value) -> Value:
         power, excess = self._split_exp(x)

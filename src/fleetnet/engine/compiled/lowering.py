@@ -54,7 +54,8 @@ class Lowering:
 
     def lower(self, operation: Operation) -> Lowered:
         for operand in operation.writes:
-            _require(memory_of(operand).flags.writeable, "an output is read-only")
+            memory = memory_of(operand)
+            _require(memory.flags.writeable and memory.size > 0, "an output is read-only or empty")
         match operation:
             case Product(a=Sparse() as a):
                 return self._sparse_product(operation, a)
@@ -75,6 +76,7 @@ class Lowering:
     def _product(self, op: Product, a: Array) -> Lowered:
         out, b, itemsize = op.out, op.b, self.dtype.itemsize
         lead, rows, (inner, columns) = out.ndim - 1, prod(out.shape[:-1]), b.shape
+        _require(inner > 0, "a product has nothing to sum")
         self._require_rows(out)
         b_strides = self._matrix_strides(b)
         _require(b_strides is not None, "neither the rows nor the columns of b are contiguous")
@@ -217,7 +219,7 @@ class Lowering:
         return compiled(resample.resample_kernel, self.real), resample.ResampleArguments(*words)
 
     def _at(self, array: Array, dtype: Any) -> int:
-        _require(array.dtype == dtype and array.size > 0, "an array is empty or of the wrong type")
+        _require(array.dtype == dtype, "an array is of the wrong type")
         self._alive.append(array)
         return address(array)
 

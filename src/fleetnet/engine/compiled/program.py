@@ -1,13 +1,16 @@
 """A plan as a table of kernel calls, and the threads that run it."""
 
 import threading
+from functools import cache
 from time import perf_counter, thread_time
+from typing import Any
 
 import numpy as np
 
 from fleetnet.engine.arrays import address, allocate
 from fleetnet.engine.compiled.cache import compiled
 from fleetnet.engine.compiled.lowering import Lowering
+from fleetnet.engine.compiled.rewrites import own_formulas
 from fleetnet.engine.compiled.runner import Call, Run, runner_kernel
 from fleetnet.engine.compiled.schedule import Schedule
 from fleetnet.engine.cores import keep_off_this_core
@@ -23,6 +26,7 @@ _RELEASED = 2**62
 class CompiledProgram:
     def __init__(self, plan: Plan, threads: int) -> None:
         schedule = Schedule(plan, threads)
+        _compile_what_sizes_may_need(plan.dtype)
         self._lowering = Lowering(plan.dtype)
         calls = [self._lowering.lower(task.operation) for task in schedule.tasks]
         self._arguments = np.array([word for _, words in calls for word in words], np.int64)
@@ -82,6 +86,13 @@ class CompiledProgram:
             for helper in helpers:
                 if helper.ident is not None:
                     helper.join()
+
+
+@cache
+def _compile_what_sizes_may_need(dtype: np.dtype[Any]) -> None:
+    """So that a later change of sizes compiles nothing."""
+    for operation in own_formulas(dtype):
+        Lowering(dtype).lower(operation)
 
 
 class _Crew:

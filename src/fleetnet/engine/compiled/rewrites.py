@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fleetnet.engine.plan import Plan
 
 _SHALLOW = 16
 _MOST_PARTS = 16
+_WORTH_SHARING = 1_000_000
 
 
 @dataclass(eq=False)
@@ -115,8 +116,10 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     """A long sum into a small result is made in parts, or threads would have nothing to share."""
     lead, (inner, columns) = op.out.ndim - 1, op.b.shape
     rows, length = prod(op.shape[:-1]), a.shape[lead]
-    most = min(inner // (3 * max(rows, columns, 64)), length, _MOST_PARTS)
-    if most < 2 or op.accumulate or rows == 1 or (rows < _SHALLOW and inner < 4096):
+    # In halves, a thread keeps its own rows of a large `b`, and only sums pass between cores.
+    halves = inner >= max(2 * rows, 2 * columns, 384) and op.b.strides[1] == op.b.itemsize
+    most = min(max(inner // (3 * max(rows, columns, 64)), 2 * halves), length, _MOST_PARTS)
+    if most < 2 or op.accumulate or rows * inner * max(columns, 16) < _WORTH_SHARING:
         return [op]
     count, run = 1 << (most.bit_length() - 1), inner // length
     edges = even_edges(length, count, granule=16 if a.ndim == lead + 1 else 1)
@@ -130,6 +133,16 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     for part in partial[2:]:
         total.map(_add, op.out, part, out=op.out)
     return [Parts(products), *total.operations]
+
+
+def own_formulas(dtype: np.dtype[Any]) -> list[Operation]:
+    """An instance of each formula that a rewrite may bring in."""
+    plan = Plan(dtype)
+    matrix = plan.array((2, 2))
+    plan.map(_add, matrix, matrix)
+    plan.map(_dot, matrix, matrix, out=matrix[:, 0, None])
+    plan.map(_scaled, 1.0, matrix)
+    return plan.operations
 
 
 def even_edges(length: int, parts: int, granule: int = 1) -> list[int]:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.engine.arrays import CACHE_LINE, Array, Sparse, allocate, memory_of
+from fleetnet.engine.arrays import CACHE_LINE, Array, Sparse, allocate, memory_of, overlap
+from fleetnet.engine.compiled.privacy import separate
 from fleetnet.engine.compiled.rewrites import (
     Item,
     Parts,
@@ -23,7 +24,7 @@ from fleetnet.engine.compiled.rewrites import (
     private_buffers,
     rewrite,
 )
-from fleetnet.engine.operations import Gather, GatherSparse, Map, Operation, Product
+from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
 _WORK_PER_LANE = 1_000_000
@@ -49,29 +50,41 @@ class Schedule:
         self._dtype = plan.dtype
         self._private = private_buffers(plan, operations)
         self._cut_by_columns: set[int] = set()
+        self._ever_by_columns: set[int] = set()
         self._since_barrier: dict[int, list[tuple[Array, int, bool]]] = defaultdict(list)
         items = rewrite(plan, operations, self._private)
         self._read_in_parts = {
             buffer_key(item.products[0].a)
             for item in items
-            if isinstance(item, Parts) and item.products[0].a.shape[0] == len(item.products[0].out)
+            if isinstance(item, Parts) and _is_cut_by_columns(item.products[0].a)
         }
         for group in _fuse(items):
             self._add(self._share(group))
         if self.tasks:
             self.tasks[0].waits = True
+        temporary = {buffer_key(x) for op in operations for x in op.writes if plan.is_temporary(x)}
+        if divided := temporary & self._ever_by_columns:
+            lanes = [[t.operation for t in self.tasks if t.lane == i] for i in range(self.lanes)]
+            separate(lanes, divided)
 
     def _share(self, group: list[Any]) -> list[list[Operation]]:
         """Cuts a group of operations into the share of each lane."""
         leader = group[0]
         if isinstance(leader, Parts):
-            edges = even_edges(len(leader.products), self.lanes)
-            return [list(leader.products[i:j]) for i, j in pairwise(edges)]
+            pieces = [
+                product.rows(slice(*ends))
+                for product in leader.products
+                for ends in pairwise(
+                    even_edges(product.shape[0], max(1, self.lanes // len(leader.products)))
+                )
+            ]
+            return [list(pieces[i:j]) for i, j in pairwise(even_edges(len(pieces), self.lanes))]
         if self.lanes == 1 or isinstance(leader, GatherSparse):
             return [group]
         written = {buffer_key(x) for operation in group for x in operation.writes}
         if self._prefers_columns(group):
             self._cut_by_columns |= written
+            self._ever_by_columns |= written
             edges = even_edges(leader.shape[-1], self.lanes, CACHE_LINE // self._dtype.itemsize)
             return [_cut(group, "columns", slice(*ends)) for ends in pairwise(edges)]
         self._cut_by_columns -= written
@@ -85,13 +98,19 @@ class Schedule:
         leader = group[0]
         if len(leader.shape) > 2 or any(isinstance(op, Map) and op.trace.reduces for op in group):
             return False
-        if leader.shape[-1] * self._dtype.itemsize < _NARROWEST_SHARE * self.lanes:
+        if (
+            not hasattr(leader, "columns")
+            or leader.shape[-1] * self._dtype.itemsize < _NARROWEST_SHARE * self.lanes
+        ):
             return False
         if isinstance(leader, Product):
-            # Every lane reads the whole of the factor that is not cut, so cut the larger.
-            return leader.shape[1] > leader.shape[0]
-        if isinstance(leader, Gather):
-            return buffer_key(leader.out) in self._read_in_parts
+            # Every lane reads the whole of the factor that is not cut, so cut the larger. But
+            # what lasts from step to step goes by rows, or each lane's prefetching would reach
+            # into its neighbour's half.
+            lasting = buffer_key(leader.out) in self._private and leader.shape[0] >= 32 * self.lanes
+            return leader.shape[1] > leader.shape[0] and not (lasting and len(group) > 1)
+        if any(buffer_key(x) in self._read_in_parts for x in leader.writes):
+            return True
         # A formula goes where its inputs already are.
         return isinstance(leader, Map) and any(
             buffer_key(x) in self._cut_by_columns for x in leader.reads
@@ -134,9 +153,7 @@ class Schedule:
             for operand in operands
         ]
         clash = any(
-            lane != other_lane
-            and (writes or other_writes)
-            and np.may_share_memory(memory, other, max_work=1000)  # type: ignore[arg-type]
+            lane != other_lane and (writes or other_writes) and overlap(memory, other)
             for key, (memory, lane, writes) in accesses
             for other, other_lane, other_writes in self._since_barrier[key]
         )
@@ -167,6 +184,10 @@ def _follows(product: Product, formula: Map) -> bool:
         and all(view is product.out for view in views)
         and not any(buffer_key(x) in factors for x in formula.writes)
     )
+
+
+def _is_cut_by_columns(a: Array | Sparse) -> bool:
+    return isinstance(a, np.ndarray) and a.ndim == 2 and a.strides[1] == a.itemsize
 
 
 def _cut(group: list[Any], axis: str, part: slice) -> list[Operation]:

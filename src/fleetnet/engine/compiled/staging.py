@@ -131,6 +131,23 @@ def select(condition: Value, yes: Any, no: Any) -> Value:
     return Value(builder().select(condition.llvm, yes.llvm, yes.like(no).llvm))
 
 
+def in_register(address: Value) -> Value:
+    """Hides how an address was made. LLVM would fold the sum into every load, which is slower."""
+    signature = ir.FunctionType(INT, [INT])
+    return Value(builder().asm(signature, "", "=r,0", [address.llvm], side_effect=False))
+
+
+def smaller(a: Value, b: Int) -> Value:
+    return select(a < b, a, b)
+
+
+def stack_space(size: int) -> Value:
+    """The address of that many bytes, which last until the kernel returns."""
+    space = cgutils.alloca_once(builder(), ir.IntType(8), size=size)
+    space.align = 64
+    return Value(space).convert("ptrtoint", INT)
+
+
 def pointer(address: Int, to: ir.Type) -> Value:
     return as_value(address).convert("inttoptr", to.as_pointer())
 

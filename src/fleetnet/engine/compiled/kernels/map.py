@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fleetnet.engine.compiled.cache import Kernel
-from fleetnet.engine.compiled.elementary import Elementary, maximum
+from fleetnet.engine.compiled.elementary import Elementary
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import Int, Value, Variable, loop, read, select, staged
@@ -39,7 +39,10 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
 }
-_REDUCTIONS = {"row_sum": (operator.add, 0.0), "row_max": (maximum, -math.inf)}
+_REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
+    "row_sum": (operator.add, 0.0),
+    "row_max": (lambda a, b: select(a < b, b, a), -math.inf),
+}
 
 
 def map_kernel(real: type, trace: Trace, extents: tuple[Extent, ...]) -> Kernel:

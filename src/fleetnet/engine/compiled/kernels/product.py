@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from fleetnet.engine.compiled.cache import Kernel
 from fleetnet.engine.compiled.kernels.tiles import (
@@ -21,15 +20,17 @@ from fleetnet.engine.compiled.staging import (
     Int,
     Value,
     Variable,
-    builder,
     call,
     cases,
     constant,
+    in_register,
     loop,
     read,
     repeat_while,
     select,
     set_bits,
+    smaller,
+    stack_space,
     staged,
     unpack,
     when,
@@ -95,9 +96,8 @@ def product_kernel(real: type) -> Kernel:
         panels = (vectors + widest - 1) // widest
         for top in range(0, p.rows, p.block_rows):
             for front in range(0, p.inner, depth):
-                block = _Block(
-                    top, min(p.block_rows, p.rows - top), front, min(depth, p.inner - front)
-                )
+                rows = min(p.block_rows, p.rows - top)
+                block = _Block(top, rows, front, min(depth, p.inner - front))
                 if skip:
                     _find_nonzeros(real, p, block, nonzeros)
                 left = 0
@@ -156,7 +156,7 @@ def _sparse_tiles(
             busy = select(panel.start == 0, _nonzero_words(nonzeros + 8 * group), -1)
             for i in set_bits(busy & _low_bits(block.rows - group)):
                 row = block.top + group + i
-                a_row = p.a + row * p.a_row_stride + block.front * p.a_inner_stride
+                a_row = in_register(p.a + row * p.a_row_stride + block.front * p.a_inner_stride)
                 word = read(nonzeros + 8 * (group + i))
                 terms = ((k, [a_row + k * p.a_inner_stride]) for k in set_bits(word))
                 tiler.tile([read(p.out_rows + 8 * row)], terms)
@@ -189,8 +189,8 @@ def _density(dtype: np.dtype[Any], p: ProductArguments) -> Int:
     simd = Simd(dtype)
     by_rows = p.a_inner_stride == simd.itemsize
     lines, stride = select(by_rows, p.rows, p.inner), p.a_row_stride + p.a_inner_stride
-    length = _smaller(select(by_rows, p.inner, p.rows), _SAMPLED_LENGTH)
-    samples, count = _smaller(lines, _SAMPLED_LINES), Variable(0)
+    length = smaller(select(by_rows, p.inner, p.rows), _SAMPLED_LENGTH)
+    samples, count = smaller(lines, _SAMPLED_LINES), Variable(0)
     for sample in loop(0, samples):
         line = p.a + (2 * sample + 1) * lines // (2 * samples) * (stride - simd.itemsize)
         for i in loop(0, length, simd.lanes):
@@ -206,7 +206,7 @@ def _transpose(
     """Copies a panel whose columns are contiguous into one whose rows are."""
     simd = Simd(dtype)
     for left in loop(0, columns, simd.lanes):
-        sources = [b + _smaller(left + j, columns - 1) * stride for j in range(simd.lanes)]
+        sources = [b + smaller(left + j, columns - 1) * stride for j in range(simd.lanes)]
         for k in loop(0, block.depth, simd.lanes):
             square = simd.transpose([simd.load(at + k * simd.itemsize) for at in sources])
             for i, row in enumerate(square):
@@ -222,21 +222,11 @@ def _low_bits(count: Value) -> Value:
     return select(count < 64, (1 << count) - 1, -1)
 
 
-def _smaller(a: Value, b: Int) -> Value:
-    return select(a < b, a, b)
-
-
-def _stack_space(size: int) -> Value:
-    space = cgutils.alloca_once(builder(), ir.IntType(8), size=size)
-    space.align = 64
-    return Value(space).convert("ptrtoint", INT)
-
-
 @staged
 def _panel_space() -> Int:
-    return _stack_space(_PANEL_BYTES)
+    return stack_space(_PANEL_BYTES)
 
 
 @staged
 def _nonzero_space() -> Int:
-    return _stack_space(8 * MOST_ROWS)
+    return stack_space(8 * MOST_ROWS)

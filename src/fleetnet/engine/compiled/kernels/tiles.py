@@ -11,7 +11,7 @@ import numpy as np
 
 from fleetnet.engine.compiled.processor import VECTOR_BYTES, VECTOR_REGISTERS
 from fleetnet.engine.compiled.simd import Simd
-from fleetnet.engine.compiled.staging import Int, Value, Variable, select
+from fleetnet.engine.compiled.staging import Int, Value, Variable, in_register, select
 
 DENSE_VECTORS = 4 if VECTOR_REGISTERS == 32 else 3
 SPARSE_VECTORS = 8
@@ -52,7 +52,8 @@ class Tiler:
             for target in targets
         ]
         for k, factors in terms:
-            b_row = list(self._row(panel.b + k * panel.b_stride))
+            b_address = panel.b + k * panel.b_stride
+            b_row = list(self._row(in_register(b_address) if len(sums) == 1 else b_address))
             for row, address in zip(sums, factors, strict=True):
                 factor = simd.broadcast(address)
                 for total, b in zip(row, b_row, strict=True):

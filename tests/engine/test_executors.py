@@ -1,0 +1,158 @@
+"""The compiled executor against the NumPy one, on random shapes, at every thread count."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from fleetnet.engine import Plan, Stream, add_scaled, build, row_max, row_sum
+from fleetnet.engine.compiled import program, schedule
+
+seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+sizes = st.sampled_from([1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 300])
+dtypes = st.sampled_from([np.float32, np.float64])
+densities = st.sampled_from([0, 0.05, 0.4, 1])
+
+
+def results(fill, dtype, executor, threads=1, steps=1):
+    plan = Plan(dtype, Stream(np.arange(steps) * 7919 + 2**40))
+    outputs = fill(plan, np.random.default_rng(0))
+    plan.keep(*outputs)
+    # Work this small would otherwise never be shared.
+    with (
+        mock.patch.object(schedule, "_WORK_PER_LANE", 1),
+        mock.patch.object(program, "_WORK_TO_START_THREADS", 0),
+    ):
+        build(plan, executor, threads).run(0, steps)
+    return outputs
+
+
+def check(fill, dtype, steps=1):
+    """One thread agrees with NumPy up to rounding, and more threads with one to the bit."""
+    compiled = results(fill, dtype, "compiled", steps=steps)
+    for actual, expected in zip(compiled, results(fill, dtype, "numpy", steps=steps), strict=True):
+        tolerance = 300 * np.finfo(dtype).eps * max(1, np.abs(expected).max())
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+    for threads in (2, 3, 5):
+        shared = results(fill, dtype, "compiled", threads, steps)
+        for actual, expected in zip(shared, compiled, strict=True):
+            np.testing.assert_array_equal(actual, expected)
+
+
+def matrix(plan, random, rows, columns, transposed=False, density=1):
+    values = random.normal(size=(rows, columns)) * (random.random((rows, columns)) < density)
+    return plan.constant(values.T).T if transposed else plan.constant(values)
+
+
+@settings(seeded, max_examples=150)
+@given(
+    shape=st.tuples(sizes, sizes | st.sampled_from([784, 2100]), sizes),
+    transposed=st.tuples(st.booleans(), st.booleans()),
+    start=st.sampled_from(["zero", "bias", "accumulate"]),
+    density=densities,
+    dtype=dtypes,
+)
+def test_products(shape, transposed, start, density, dtype):
+    rows, inner, columns = shape
+
+    def fill(plan, random):
+        a = matrix(plan, random, rows, inner, transposed[0], density)
+        b = matrix(plan, random, inner, columns, transposed[1])
+        around = matrix(plan, random, rows + 2, columns + 2)
+        bias = plan.constant(random.normal(size=columns)) if start == "bias" else None
+        plan.product(a, b, bias=bias, out=around[1:-1, 1:-1], accumulate=start == "accumulate")
+        return [around]
+
+    check(fill, dtype)
+
+
+@seeded
+@given(sizes, sizes, sizes, dtypes)
+def test_sparse_products(rows, inner, columns, dtype):
+    def fill(plan, random):
+        source = sparse.random_array((20, inner), density=0.2, format="csr", rng=random)
+        batch = plan.gather(source, Stream(random.integers(20, size=(2, rows))))
+        forward = plan.product(batch, matrix(plan, random, inner, columns))
+        return [forward, plan.product(batch.T, forward)]
+
+    check(fill, dtype, steps=2)
+
+
+def nested_reductions(x, row, column, scalar):
+    shifted = x * scalar + row - row_max(x)
+    return np.where(x > column, shifted / row_sum(abs(x)), -x), row_sum(shifted * row_max(shifted))
+
+
+@seeded
+@given(st.lists(st.integers(1, 4), max_size=2), sizes, sizes, dtypes)
+def test_formulas_broadcast_and_reduce(outer, rows, columns, dtype):
+    def fill(plan, random):
+        shape = (*outer, rows, columns)
+        x, row = (
+            plan.constant(random.normal(size=shape)),
+            plan.constant(random.normal(size=columns)),
+        )
+        column, out, totals = (
+            plan.constant(random.normal(size=rows)),
+            plan.array(shape),
+            plan.array(shape[:-1]),
+        )
+        plan.map(nested_reductions, x, row, column[:, None], 0.5, out=[out, totals[..., None]])
+        return [out, totals]
+
+    check(fill, dtype)
+
+
+@seeded
+@given(sizes, sizes, st.sampled_from("CF"), st.booleans(), dtypes)
+def test_gathering_converts_and_scales(rows, columns, order, scaled, stored):
+    def fill(plan, random):
+        source = np.array(random.normal(size=(9, columns)), stored, order=order)[::-1]
+        scaling = random.normal(size=(2, columns)) if scaled else ()
+        return [plan.gather(source, Stream(random.integers(9, size=(3, rows))), *scaling)]
+
+    check(fill, np.float32, steps=3)
+
+
+@seeded
+@given(st.tuples(*[st.integers(1, 9)] * 3), st.integers(1, 3), dtypes)
+def test_noise_and_resampling(shape, channels, dtype):
+    def fill(plan, random):
+        images = plan.constant(random.normal(size=(*shape, channels)))
+        down, across = (plan.map(add_scaled, -2.0, 12.0, plan.uniform(shape)) for _ in range(2))
+        return [down, across, plan.resample(images, down, across)]
+
+    check(fill, dtype, steps=2)
+
+
+@seeded
+@given(st.sampled_from([1, 5, 17, 64]), st.sampled_from([3, 130, 784]), sizes, densities, dtypes)
+def test_steps_that_feed_each_other(rows, inputs, units, density, dtype):
+    """Products fused with formulas, and barriers both within a step and between steps."""
+
+    def fill(plan, random):
+        source = np.array(matrix(plan, random, 50, inputs, density=density)) / inputs**0.5
+        first, second = matrix(plan, random, inputs, units), matrix(plan, random, units, 150)
+        x = plan.gather(source, Stream(random.integers(50, size=(3, rows))))
+        hidden = plan.map(np.tanh, plan.product(x, first))
+        out = plan.map(np.tanh, plan.product(hidden, second))
+        back = plan.product(out, second.T)
+        plan.map(add_scaled, second, -1e-4, plan.product(hidden.T, out), out=second)
+        plan.map(add_scaled, first, -1e-4, plan.product(x.T, back), out=first)
+        return [first, second]
+
+    check(fill, dtype, steps=3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_skipping_zeros_changes_no_bit(dtype):
+    def fill(plan, random):
+        a, b = matrix(plan, random, 70, 200, density=0.1), matrix(plan, random, 200, 130)
+        return [plan.product(a, b)]
+
+    with mock.patch("fleetnet.engine.compiled.kernels.product.skipping_threshold", return_value=0):
+        (dense,) = results(fill, dtype, "compiled")
+    np.testing.assert_array_equal(results(fill, dtype, "compiled")[0], dense)

@@ -1,0 +1,67 @@
+"""The kernels, compiled for other processors than this one."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from numba.core.codegen import get_host_cpu_features
+
+HERE = Path(__file__).parent
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
+runs_avx2 = pytest.mark.skipif("+avx2" not in get_host_cpu_features(), reason="needs AVX2")
+
+FOR_ARM = """
+import platform, llvmlite.binding as llvm, numba, numpy as np
+numba.njit(lambda: 0)()
+platform.machine = lambda: "aarch64"
+from numba.core import codegen
+from fleetnet.engine.compiled.kernels.product import product_kernel
+from fleetnet.engine.compiled.runner import runner_kernel
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(opt=2)
+
+finalize = codegen.CPUCodeLibrary._finalize_final_module
+
+def print_as_arm(library):
+    if not library.name.endswith("kernel"):
+        return finalize(library)
+    library._final_module.triple = machine.triple
+    print(machine.emit_assembly(library._final_module))
+    raise SystemExit  # this processor could not run it
+
+codegen.CPUCodeLibrary._finalize_final_module = print_as_arm
+for kernel in (product_kernel(np.float32), runner_kernel()):
+    try:
+        numba.njit("void(int64, int64)", error_model="numpy")(kernel)
+    except SystemExit:
+        pass
+"""
+
+
+def python(*arguments, **environment):
+    command, environment = [sys.executable, *arguments], os.environ | environment
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param(AVX2, marks=runs_avx2), {"NUMBA_CPU_NAME": "generic"}],
+    ids=["avx2", "generic"],
+)
+def test_the_kernels_pass_on(target):
+    files = HERE / "test_executors.py", HERE / "test_formulas.py"
+    assert " passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, **target)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="on Arm, the other tests run NEON")
+def test_the_kernels_compile_to_neon():
+    assembly = python("-c", FOR_ARM, NUMBA_CPU_NAME="generic")
+    assert "fmla" in assembly
+    assert "FPCR" in assembly
