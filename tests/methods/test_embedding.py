@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import fleetnet as fn
-from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.embedding import BIN_GAIN, GAIN, Embedding
 
 
 @pytest.mark.parametrize("executor", ["numpy", "compiled"])
 def test_a_number_follows_a_broken_line_and_a_category_picks_a_row(executor):
     W = np.random.default_rng(0).normal(size=(1 + 4 + 3, 2))
-    slope, bends, vectors = W[0], W[1:5], W[5:]
+    slope, bends, vectors = GAIN * W[0], BIN_GAIN * W[1:5], GAIN * W[5:]
     x, category = np.array([-7, -1.5, 0, 0.25, 1.75, 9]), np.array([0, 2, 1, -1, 3, 2])
     layer = Embedding(size=2, bins=4, reach=2, categories=(0, 3))
     y = layer.run(np.c_[x, category], [W], executor=executor).outputs

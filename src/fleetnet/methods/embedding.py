@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 from pydantic import Field
 
 from fleetnet.engine import Array, Plan, Shape, Values
 from fleetnet.errors import InputError
-from fleetnet.methods.initializers import Fans, Initializer
+from fleetnet.methods.initializers import Gaussian
 from fleetnet.methods.layers import Arrays, Layer, Parameter
 from fleetnet.methods.settings import Count, Positive
 
-_STARTING_SPREAD = 0.35
+_STARTING_SPREAD = 0.1
+GAIN, BIN_GAIN = 3.0, 0.7
+"""The code of a category or of the number 1, and that of a crossed bin. Bins are many, so each
+counts for less."""
 
 
 class _Column(NamedTuple):
@@ -27,13 +29,13 @@ class Embedding(Layer):
     """Gives each column a vector of its own: `y = code(x) · W`, with a block of W for each column.
 
     A category's code is one-hot, so it picks a row of the block. A number's code is the number
-    and its progress from zero across each of some bins, so its vector follows a straight line
-    that can learn to bend at every edge. Numbers should be centred, with a spread of about 1.
+    and its progress from zero across each of some bins, so its vector follows a line that
+    can bend at every edge. Numbers should be centred, with a spread of about 1.
     """
 
     size: Count = 8
     """The length of each column's vector."""
-    bins: Annotated[int, Field(ge=0, le=4096)] = 62
+    bins: Annotated[int, Field(ge=0, le=4096)] = 63
     reach: Positive = 4.0
     """The bins share out the numbers from minus this to plus this."""
     categories: tuple[Annotated[int, Field(ge=0)], ...] = ()
@@ -51,9 +53,8 @@ class Embedding(Layer):
         return (input_shape[0] * self.size,)
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
-        columns = list(self._columns(input_shape[0]))
-        drawn = tuple((c.rows.start, c.rows.start + (c.categories or 1)) for c in columns)
-        return {"W": Parameter((columns[-1].rows.stop, self.size), _Unbent(drawn))}
+        *_, last = self._columns(input_shape[0])
+        return {"W": Parameter((last.rows.stop, self.size), Gaussian(_STARTING_SPREAD))}
 
     def forward(self, plan: Plan, v: Arrays) -> None:
         rows, width = v.x.shape
@@ -85,7 +86,7 @@ class Embedding(Layer):
         """Each bin's edges, its point nearest zero, and its slope. The first bin has no edges."""
         edges = np.linspace(-self.reach, self.reach, self.bins + 1)
         low, high = np.r_[-np.inf, edges[:-1]], np.r_[np.inf, edges[1:]]
-        return low, high, np.clip(0, low, high), np.r_[1, 1 / np.diff(edges)]
+        return low, high, np.clip(0, low, high), np.r_[GAIN, BIN_GAIN / np.diff(edges)]
 
 
 def _progress(x: Values, low: Values, high: Values, start: Values, slope: Values) -> Values:
@@ -93,16 +94,4 @@ def _progress(x: Values, low: Values, high: Values, start: Values, slope: Values
 
 
 def _one_hot(x: Values, category: Values) -> Values:
-    return np.where(abs(x - category) < 0.5, 1.0, 0.0)
-
-
-class _Unbent(Initializer, abstract=True):
-    """Draws some ranges of rows. The bins' rows stay zero, so that every line starts straight."""
-
-    ranges: tuple[tuple[int, int], ...]
-
-    def draw(self, random: Generator, shape: Shape, fans: Fans) -> Array:
-        weights = np.zeros(shape)
-        for top, bottom in self.ranges:
-            weights[top:bottom] = random.normal(0, _STARTING_SPREAD, weights[top:bottom].shape)
-        return weights
+    return np.where(abs(x - category) < 0.5, GAIN, 0.0)
