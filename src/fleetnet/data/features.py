@@ -92,6 +92,11 @@ class Categories:
     one_hot: bool
     """Whether each gets a column of its own, for a network without an embedding."""
 
+    def __post_init__(self) -> None:
+        are_text = all(isinstance(name, str | None) for name in self.names)
+        if not (are_text and len(set(self.names)) == len(self.names) > 0):
+            raise ValueError("the categories of a column are not valid")
+
     @classmethod
     def learn(cls, values: pl.Series, one_hot: bool) -> Self:
         counted = values.rename("name").value_counts(name="rows")

@@ -12,6 +12,7 @@ from fleetnet.methods.initializers import Gaussian
 from fleetnet.methods.layers import Arrays, Layer, Parameter
 from fleetnet.methods.settings import Count, Positive
 
+_MOST_COLUMNS = 100_000
 _STARTING_SPREAD = 0.1
 GAIN, BIN_GAIN = 3.0, 0.7
 """The code of a category or of the number 1, and that of a crossed bin. Bins are many, so each
@@ -45,6 +46,8 @@ class Embedding(Layer):
     def output_shape(self, input_shape: Shape) -> Shape:
         if len(input_shape) != 1:
             raise InputError(f"Embedding takes rows of columns, not of the shape {input_shape}.")
+        if input_shape[0] > _MOST_COLUMNS:
+            raise InputError(f"Embedding takes at most {_MOST_COLUMNS:,} columns: remove it.")
         if self.categories and len(self.categories) != input_shape[0]:
             raise InputError(
                 f"Embedding has categories for {len(self.categories)} columns, "
