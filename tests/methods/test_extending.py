@@ -1,5 +1,6 @@
 """Users' own activations, losses, optimisers and layers, and the check of their gradients."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -126,6 +127,21 @@ def test_a_class_may_be_defined_again_as_in_a_notebook():
         assert result.outputs.item() == factor
 
 
+def test_an_activation_given_by_name_travels_to_a_worker_with_its_class():
+    assert b"HalfTanh" in pickle.dumps(fn.Dense(3, "half_tanh"))
+
+
+def test_a_class_that_comes_back_from_a_worker_keeps_its_name():
+    cloudpickle = pytest.importorskip("cloudpickle")
+
+    class Travelled(fn.Activation):
+        def function(self, z):
+            return z
+
+    cloudpickle.loads(cloudpickle.dumps(Travelled()))
+    assert fn.Dense(3, "travelled").activation == Travelled()
+
+
 def test_a_subclass_may_change_a_default_without_annotating_it():
     class Squashed(fn.Dense):
         activation = "tanh"
@@ -160,6 +176,18 @@ def test_a_missing_gradient_is_named():
 
     with pytest.raises(fn.InputError, match=r"Forgetful\(\) must set v.dg"):
         fn.train(replace(RECIPE, layers=[Forgetful(), fn.Output()]), X, Y)
+
+
+def test_numpy_outside_the_plan_is_refused_and_not_taken_for_a_constant():
+    class Eager(fn.Dense):
+        def forward(self, plan, v):
+            super().forward(plan, v)
+            v.y = np.tanh(v.y)
+
+    with pytest.raises(fn.InputError, match=r"must set v\.y to the result of an operation"):
+        fn.train(replace(RECIPE, layers=[Eager(3), fn.Output()]), X, Y)
+    with pytest.raises(fn.InputError, match=r"must set v\.y to the result of an operation"):
+        Eager(1).run([1], ([[1]], [0]))
 
 
 def test_the_gradient_check_passes_a_recipe_with_everything():

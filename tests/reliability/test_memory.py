@@ -61,15 +61,21 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     assert memory.machine_memory.__wrapped__() == 12345678
 
 
-@pytest.mark.parametrize("part", ["units", "input_shape"])
-def test_a_model_file_that_asks_for_too_much(part, tmp_path):
+@pytest.mark.parametrize(
+    ("layer", "input_shape"),
+    [
+        ({"kind": "Dense", "units": 10**12}, [100]),
+        ({"kind": "Dense", "units": 5}, [10**7, 10**7]),
+        ({"kind": "Embedding", "bins": 10**12}, [100]),
+        ({"kind": "Embedding"}, [10**12]),
+    ],
+    ids=str,
+)
+def test_a_model_file_that_asks_for_too_much(layer, input_shape, tmp_path):
     path = tmp_path / "model"
     fn.train(SMALL, X, Y).save(path)
     header, arrays = read_archive(path, "model")
-    if part == "units":
-        header["recipe"]["layers"][0]["units"] = 10**12
-    else:
-        header["input_shape"] = [10**7, 10**7]
+    header["recipe"]["layers"][0], header["input_shape"] = layer, input_shape
     write_archive(path, "model", header, arrays)
     with refused_without_allocating():
         fn.load(path)

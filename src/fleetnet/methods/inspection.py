@@ -40,7 +40,7 @@ def run_layer(
     It also runs backward if given the `gradient` at its outputs, or a `target` for its `loss`.
     """
     plan = Plan(np.float64, seeds=Stream(np.array([seed])))
-    v = Arrays(x=plan.constant(np.atleast_2d(x)), training=True)
+    v = Arrays(x=plan.map(copy, plan.constant(np.atleast_2d(x))), training=True)
     input_shape = v.x.shape
     declared = layer.parameters(input_shape[1:])
     shapes = [parameter.shape for parameter in declared.values()]
@@ -50,13 +50,13 @@ def run_layer(
         matrix = values.reshape(-1, values.shape[-1]) if values.ndim > 2 else values
         setattr(v, name, plan.constant(matrix))
 
-    def kept(array: Array) -> Array:
-        snapshot: Array = plan.map(copy, array)
+    def kept(name: str) -> Array:
+        snapshot: Array = plan.map(copy, v.result(name, layer, plan))
         plan.keep(snapshot)
         return snapshot
 
     layer.forward(plan, v)
-    outputs = kept(v.y)
+    outputs = kept("y")
     if gradient is None and target is None:
         build(plan, executor).run()
         return LayerResult(outputs)
@@ -68,11 +68,11 @@ def run_layer(
     if isinstance(loss, str):
         loss = find(loss, Loss)()
     loss = loss or natural_loss(as_activation(getattr(layer, "activation", "linear")))
-    v.dy = given if target is None else plan.map(loss.gradient, v.y, given)
+    v.dy = plan.map(copy, given) if target is None else plan.map(loss.gradient, v.y, given)
     layer.backward(plan, v)
-    deltas = kept(v.delta) if hasattr(v, "delta") else None
-    dx = kept(v.dx) if hasattr(v, "dx") else None
-    gradients = [kept(getattr(v, f"d{name}")) for name in declared]
+    deltas = kept("delta") if hasattr(v, "delta") else None
+    dx = kept("dx") if hasattr(v, "dx") else None
+    gradients = [kept(f"d{name}") for name in declared]
     build(plan, executor).run()
     shaped = tuple(g.reshape(shape) for g, shape in zip(gradients, shapes, strict=True))
     return LayerResult(outputs, deltas, None if dx is None else dx.reshape(input_shape), shaped)

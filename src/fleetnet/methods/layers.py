@@ -10,7 +10,7 @@ from fleetnet.engine import Array, Plan, Shape, Sparse, Values, trace
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation, Linear, as_activation
 from fleetnet.methods.initializers import Fans, Gaussian, Initializer, suited_to
-from fleetnet.methods.settings import Count, Fraction, Setting
+from fleetnet.methods.settings import Count, Fraction, Setting, is_built_in
 
 if TYPE_CHECKING:
     from fleetnet.methods.inspection import LayerResult
@@ -23,6 +23,16 @@ class Arrays(SimpleNamespace):
     and sets its output `y`. `backward` also finds `dy`, the gradient of the loss at `y`, and sets
     `dx` and a gradient for each parameter (`dW`, `db`). Either may store more.
     """
+
+    def result(self, name: str, layer: "Layer", plan: Plan) -> Array:
+        """An array that the layer was to set. Plain NumPy would have filled it only once."""
+        array: Array | None = getattr(self, name, None)
+        if array is None or not (array is self.x or plan.is_temporary(array)):
+            raise InputError(
+                f"{layer} must set v.{name} to the result of an operation of the plan, such as "
+                "plan.map(formula, v.x) or plan.product(a, b). The arrays hold no values yet."
+            )
+        return array
 
 
 class Parameter(NamedTuple):
@@ -66,7 +76,9 @@ class Weighted(Layer, abstract=True):
         def activation(self) -> str | Activation: ...
 
     def __post_init__(self) -> None:
-        as_activation(self.activation)
+        activation = as_activation(self.activation)
+        if not is_built_in(type(activation)):  # its name would mean nothing to a worker process
+            object.__setattr__(self, "activation", activation)
 
     def weights_and_bias(self, shape: Shape, fans: Fans) -> dict[str, Parameter]:
         return {

@@ -48,12 +48,14 @@ class Setting(metaclass=_SettingType):
                 f"{cls.__name__} cannot have an __init__: declare each of its settings "
                 "in the body of the class, such as `scale: float = 1.0`."
             )
+        # cloudpickle makes an empty twin of a script's class, and drops it if it knows the class.
+        is_twin = vars(cls).keys() <= {"__module__", "__doc__"} and _has_users_namesake(cls)
         # A dataclass would ignore a new default that does not repeat the field's annotation.
         fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         inherited = {field.name: field.type for field in fields if field.name in vars(cls)}
         cls.__annotations__ = inherited | inspect.get_annotations(cls)
         pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
-        if not abstract:
+        if not abstract and not is_twin:
             _register(cls)
 
     @pydantic.model_validator(mode="before")
@@ -71,15 +73,20 @@ def _key(name: str) -> str:
     return name.replace("_", "").replace("-", "").lower()
 
 
-def _is_ours(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("fleetnet.")
 
 
+def _has_users_namesake(kind: type) -> bool:
+    known = _registry.get(_key(kind.__name__))
+    return known is not None and not is_built_in(known)
+
+
 def _register(kind: type[Setting]) -> None:
-    if not _is_ours(kind):
+    if not is_built_in(kind):
         _register_library()
         taken = _registry.get(_key(kind.__name__))
-        if taken is not None and _is_ours(taken):
+        if taken is not None and is_built_in(taken):
             raise InputError(f"fleetnet has its own {taken.__name__}: give yours another name.")
     _registry[_key(kind.__name__)] = kind
 

@@ -63,8 +63,8 @@ class Network:
     def __init__(self, layers: Sequence[Layer], input_shape: Shape, dtype: DTypeLike) -> None:
         self.layers, self.dtype = tuple(layers), np.dtype(dtype)
         self.shapes = layer_shapes(layers, input_shape)
-        count = count_parameters(layers, input_shape)
-        require_memory(count * self.dtype.itemsize, "These layers", "use fewer or smaller ones")
+        self._require_room(prod(input_shape), "One row of inputs")
+        self._require_room(count_parameters(layers, input_shape), "The weights")
         self.tensors = [
             Tensor(index, name, declared, allocate(_stored_shape(declared.shape), dtype))
             for index, layer in enumerate(layers)
@@ -75,13 +75,12 @@ class Network:
         self, plan: Plan, x: Any, *, training: bool, layers: Sequence[Layer] | None = None
     ) -> list[Arrays]:
         """Plans the forward pass, and returns each layer's arrays. `layers` may stand in."""
-        activations = x.shape[0] * sum(map(prod, self.shapes[1:])) * self.dtype.itemsize
-        require_memory(activations, "The outputs of these layers", "use fewer or smaller ones")
+        self._require_room(x.shape[0] * sum(map(prod, self.shapes[1:])), "The layers' outputs")
         passes = []
         for index, layer in enumerate(self.layers if layers is None else layers):
             v = Arrays(x=x, training=training, **{t.name: t.values for t in self.of_layer(index)})
             layer.forward(plan, v)
-            x = plan.reshape(v.y, (v.y.shape[0], *self.shapes[index + 1]))
+            x = plan.reshape(v.result("y", layer, plan), (x.shape[0], *self.shapes[index + 1]))
             passes.append(v)
         return passes
 
@@ -92,14 +91,16 @@ class Network:
 
         By then the layer is done with that parameter, so the caller may plan its update.
         """
-        for index in reversed(range(self.tensors[0].layer, len(layers))):
-            v = passes[index]
+        first = self.tensors[0].layer  # nothing below it has anything to learn
+        for index in reversed(range(first, len(layers))):
+            layer, v = layers[index], passes[index]
             v.dy = plan.reshape(gradient, v.y.shape)
-            layers[index].backward(plan, v)
+            layer.backward(plan, v)
             for tensor in self.of_layer(index):
-                yield tensor, _gradient(layers[index], v, tensor.name, tensor.values.shape)
-            if index > self.tensors[0].layer:
-                gradient = _gradient(layers[index], v, "x")
+                slope = v.result(f"d{tensor.name}", layer, plan)
+                yield tensor, plan.reshape(slope, tensor.values.shape)
+            if index > first:
+                gradient = v.result("dx", layer, plan)
 
     def of_layer(self, index: int) -> list[Tensor]:
         return [tensor for tensor in self.tensors if tensor.layer == index]
@@ -141,6 +142,9 @@ class Network:
             if source.mask is not None:
                 tensor.prune(source.mask)
 
+    def _require_room(self, numbers: int, subject: str) -> None:
+        require_memory(numbers * self.dtype.itemsize, subject, "use a smaller network")
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle would lose the alignment and padding that the kernels rely on.
         state = self.weights, [tensor.mask for tensor in self.tensors]
@@ -151,13 +155,6 @@ class Network:
         for tensor, mask in zip(self.tensors, masks, strict=True):
             if mask is not None:
                 tensor.prune(mask)
-
-
-def _gradient(layer: Layer, v: Arrays, name: str, shape: Shape | None = None) -> Array:
-    gradient: Array | None = getattr(v, f"d{name}", None)
-    if gradient is None or shape not in (None, gradient.shape):
-        raise InputError(f"The backward pass of {layer} must set v.d{name}, shaped like v.{name}.")
-    return gradient
 
 
 def _stored_shape(shape: Shape) -> Shape:
