@@ -35,14 +35,14 @@ def test_an_earlier_run_is_replaced_only_when_asked(fleetnet, blobs):
     Path("run/report.html").write_text("about the first model")
     Path("run/notes.txt").write_text("mine")
     before = contents("run")
-    for line in ["train", "cv", "sweep --vary l2=0,1", "prune run --keep 0.5"]:
+    for line in ["train", "cv", "sweep --vary l2=0,1 --resume", "prune run --keep 0.5"]:
         assert "--overwrite" in fleetnet(f"{line} blobs.npz --out run", 1).err
     assert "has finished" in fleetnet("train blobs.npz --out run --resume", 1).err
     fleetnet("train blobs.npz --out run --overwrite --optimizer SGD(1e9)", 1)
     assert contents("run") == before
     fleetnet(f"train blobs.npz {QUICK} --out run --overwrite --seed 1")
     assert fn.load("run/model.safetensors").recipe.seed == 1
-    assert set(contents("run")) == {"model.safetensors", "recipe.toml", "notes.txt"}
+    assert set(contents("run")) == {"model.safetensors", "recipe.toml", "split.toml", "notes.txt"}
 
 
 def test_a_full_disk_leaves_the_earlier_run_whole(fleetnet, blobs, monkeypatch):
@@ -77,4 +77,4 @@ def test_after_ctrl_c_and_a_kill_resume_ends_as_an_unbroken_run_does(fleetnet, b
     unbroken = fleetnet(f"{LONG} --out unbroken")
     assert "epoch  1/20" in unbroken.err and "epoch  1/20" not in resumed.err
     assert (contents("runs/blobs"), resumed.out) == (contents("unbroken"), unbroken.out)
-    assert not Path("runs/blobs/checkpoint").exists()
+    assert not Path("runs/blobs/unfinished").exists()

@@ -23,7 +23,7 @@ def test_cv_gives_what_the_library_does(fleetnet, blobs):
         results["mean"] - results["against"]["mean"]
     )
     assert results["learning_curve"]["sizes"] == [50, 225]
-    rows = read_csv("cv/predictions.csv")
+    rows = read_csv("cv/out_of_fold.csv")
     assert [int(row["prediction"]) for row in rows] == expected.predictions.tolist()
     assert Path("cv/report.html").exists()
 
@@ -31,7 +31,7 @@ def test_cv_gives_what_the_library_does(fleetnet, blobs):
 def test_cv_of_a_table_in_time_order(fleetnet, homes):
     line = "cv homes.csv --time sold --folds 3 --bags 1 --epochs 2 --metric r2 --no-report"
     assert "Mean r2" in fleetnet(line).out
-    rows = read_csv("runs/homes-cv/predictions.csv")
+    rows = read_csv("runs/homes-cv/out_of_fold.csv")
     assert [float(row["target"]) for row in rows] == [home["price"] for home in homes[50:]]
 
 
@@ -61,11 +61,26 @@ def test_depths_at_one_budget_by_folds_and_random_draws(fleetnet, blobs):
     assert len(penalties) == 3 and all(1e-5 <= l2 <= 0.1 for l2 in penalties)
 
 
+def test_a_sweep_s_test_interval_allows_for_groups(fleetnet, homes):
+    flags = "homes.csv --group agent --bags 1 --epochs 2 --valid 0.2 --no-report --json"
+    swept, trained = fleetnet(f"sweep {flags} --vary l2=0").json, fleetnet(f"train {flags}").json
+    assert swept["test"]["interval"] == pytest.approx(trained["test"]["interval"])
+
+
 def test_prune_scores_on_the_rows_that_train_held_out(fleetnet, blobs):
-    line = "train blobs.npz --hidden 100 --epochs 5 --seed 4 --no-report --json"
+    line = "train blobs.npz --hidden 100 --epochs 5 --split-seed 4 --test 0.3 --no-report --json"
     trained = fleetnet(line).json
     results = fleetnet("prune runs/blobs blobs.npz --keep 0.2 --out small --json").json
     assert results["before"]["loss"] == trained["test"]["loss"]
+    assert "may have seen" not in results["after"]["scored_on"]
+    other = fleetnet(
+        "train blobs.npz --from small --split-seed 5 --epochs 1 --out other --no-report"
+    )
+    assert "may have seen" in other.out and "never saw" not in other.out
+    assert (
+        "may have seen"
+        in fleetnet("prune other blobs.npz --keep 0.1 --epochs 0 --no-report --out last").out
+    )
     assert results["after"]["bytes"] < results["before"]["bytes"]
     assert sum(np.count_nonzero(W) for W, _ in fn.load("small/model.safetensors").weights) == 140
     fleetnet("prune runs/blobs blobs.npz --keep 0.2 --by units --epochs 0 --no-report")

@@ -61,7 +61,8 @@ def test_a_file_without_a_header(fleetnet, blobs):
     X, y = blobs
     write("a.data", [[label, *row] for label, row in zip(y, X.round(2), strict=True)], " ")
     write("b.data", X[:3].round(2), " ")
-    fleetnet(f"train a.data --target 0 --test a.data --ignore 4 {QUICK}")
+    write("c.data", [[y[0], *X[0].round(2)]], " ")
+    fleetnet(f"train a.data --target 0 --test c.data --ignore 4 {QUICK}")
     assert [row["prediction"] for row in fleetnet("predict runs/a b.data").csv] == ["0", "1", "2"]
 
 

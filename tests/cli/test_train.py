@@ -28,7 +28,7 @@ def test_mnist_with_no_options():
     predicted = fn.load("runs/mnist/model.safetensors").predict(X)
     assert results["test"]["accuracy"] == pytest.approx(np.mean(predicted == y))
     written = {path.name for path in Path("runs/mnist").iterdir()}
-    assert written == {"model.safetensors", "recipe.toml", "report.html"}
+    assert written == {"model.safetensors", "recipe.toml", "report.html", "split.toml"}
 
 
 def test_the_saved_recipe_repeats_the_run(fleetnet, blobs):
@@ -82,6 +82,7 @@ def test_other_test_rows_are_checked_before_training(fleetnet, blobs):
     np.savez("later.npz", X=X[:30], y=y[:30])
     results = fleetnet(f"train blobs.npz --test later.npz {QUICK} --json").json
     assert (results["rows"], results["test"]["scored_on"]) == (330, "30 test rows of later.npz")
+    assert "itself" in fleetnet("train blobs.npz --test ./blobs.npz", 1).err
     for arrays, advice in [({"X": X, "y": y + 1}, "label 3"), ({"X": X[:, :3], "y": y}, "shape")]:
         np.savez("later.npz", **arrays)
         refusal = fleetnet("train blobs.npz --test later.npz", 1).err

@@ -72,6 +72,8 @@ def prepare(
         origin = f"the {name} preset"
     recipe = changed(base, changes)
     if start is not None:
+        if recipe.task not in (None, start.task.name):
+            raise InputError(f"The model is for {start.task.name}, and its task cannot change.")
         return Job(data, recipe, start.task.name, origin)
     recipe = suited_to(data, recipe)
     return Job(data, recipe, task_name(recipe, as_targets(pool.y)), origin)

@@ -52,13 +52,13 @@ def cv(
         options = {"folds": folds, "metric": ties.metric, **rows.ties, **spreading.arguments}
 
         began, comparison = perf_counter(), None
+        curve = counts and learning_curve(job.recipe, *rows.pair, sizes=counts, **options)
         if rival is None:
             result = cross_validate(job.recipe, *rows.pair, **options)
         else:
             rival = suited_to(job.data, replace(rival, task=rival.task or job.task))
             comparison = compare(job.recipe, rival, *rows.pair, **options)
             result = comparison.first
-        curve = counts and learning_curve(job.recipe, *rows.pair, sizes=counts, **options)
         seconds = perf_counter() - began
 
         folder.save(job.recipe)

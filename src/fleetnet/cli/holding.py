@@ -1,6 +1,7 @@
 """Decides which rows train, which validate and which test."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Division:
     """Those of the pool that train."""
     valid: Rows | None
     test: Rows | None
+    test_is_from_pool: bool
 
     @property
     def train(self) -> Rows:
@@ -42,7 +44,7 @@ class Division:
 
     def for_report(self, seconds: float) -> dict[str, Any]:
         """The arguments of `write_report`."""
-        named = {"Validation rows": self.valid, "Test rows": self.test}
+        named = {"Validated on": self.valid, "Tested on": self.test}
         facts = {name: str(rows) for name, rows in named.items() if rows is not None}
         return {
             "train": self.train.pair,
@@ -78,7 +80,7 @@ def divide(
         share = default if given is None else _share(given)
         if share is None:
             expected = expected or _expected(data, task)
-            held[name] = _other_rows(given, name, reading, holding, expected)
+            held[name] = _other_rows(given, name, reading, holding, expected, data.source)
         else:
             held[name] = data.parts.get(name) if given is None else None
         shares[name] = share if share is not None and held[name] is None else 0
@@ -93,7 +95,7 @@ def divide(
         valid=shares["valid"],
         test=shares["test"],
         task=task,
-        seed=holding.split_seed,
+        seed=holding.split_seed or 0,
         **pool.ties,
     )
     how = f"in whole groups of {holding.group}" if holding.group else "at random"
@@ -101,7 +103,7 @@ def divide(
     for name in held:
         if (numbers := getattr(parts, name)) is not None:
             held[name] = pool.take(numbers, f"{PART_WORDS[name]} rows held out {how}")
-    return Division(pool, parts.train, held["valid"], held["test"])
+    return Division(pool, parts.train, held["valid"], held["test"], parts.test is not None)
 
 
 def _share(text: str) -> float | None:
@@ -123,13 +125,15 @@ def _expected(data: Data, task: TaskName) -> Expected:
 
 
 def _other_rows(
-    source: str, name: PartName, reading: Reading, ties: Ties, expected: Expected
+    source: str, name: PartName, reading: Reading, ties: Ties, expected: Expected, own: str
 ) -> Rows:
     """A table is read for the same target, which need not be in the same place."""
     reading = replace(reading, target=None, ignore=(), categorical=(), numeric=())
     data = load_labelled(source, reading, Ties(ties.group, ties.time), expected)
     if len(data.parts) > 1:
         return data.part(name)
+    if Path(source).expanduser().resolve() == Path(own).expanduser().resolve():
+        raise InputError(f"--{name} names the training data itself: give it a share, such as 0.2.")
     return replace(data.parts["train"], origin=f"{PART_WORDS[name]} rows of {source}")
 
 

@@ -33,12 +33,14 @@ class Rows:
     time: Array | None = None
     places: Array | None = None
     """Each row's position in its source, unless these are all of its rows."""
+    doubt: str = ""
+    """Why these might not be new to the model."""
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __str__(self) -> str:
-        return f"{len(self):,} {self.origin}"
+        return f"{len(self):,} {self.origin}" + (f", {self.doubt}" if self.doubt else "")
 
     @property
     def pair(self) -> Part:
@@ -84,6 +86,7 @@ class Expected:
 
 @dataclass(frozen=True, eq=False)
 class Data:
+    source: str
     kind: Literal["images", "arrays", "table"]
     parts: dict[PartName, Rows]
     task: TaskName | None = None
@@ -104,7 +107,7 @@ def chosen_part(present: list[PartName], wanted: PartName | None) -> PartName:
 
 
 def load_labelled(source: str, reading: Reading, ties: Ties, expected: Expected) -> Data:
-    dataset = load_arrays(source, expected.shape, reading.image_size)
+    dataset = load_arrays(source, expected, reading.image_size)
     if dataset is None:
         from fleetnet.cli import tables
 
@@ -124,14 +127,17 @@ def load_labelled(source: str, reading: Reading, ties: Ties, expected: Expected)
             )
         else:
             say(f"The {kind} of {source} have no targets, and are left out.")
-    return Data("images" if dataset.is_images else "arrays", parts, expected.task)
+    return Data(source, "images" if dataset.is_images else "arrays", parts, expected.task)
 
 
-def load_arrays(source: str, shape: Shape | None, side: int | None = None) -> Dataset | None:
+def load_arrays(source: str, expected: Expected, side: int | None = None) -> Dataset | None:
     """None for a table."""
+    shape = expected.shape
     dataset = read_arrays(source, shape=shape, side=side)
     if dataset is None:
         return None
+    if dataset.is_images and expected.schema is not None:
+        raise InputError(f"The model takes a table, but {source} holds images.")
     say(*dataset.notes)
     row = dataset.train.X.shape[1:]
     if shape is None or len(shape) == 1 or row != (prod(shape),):

@@ -67,7 +67,7 @@ class Holding(Ties):
     """Rows for the final score: DATA, a share, or 0. By default the data's own, or else 0.2."""
     valid: str | None = None
     """Rows that guide training and choices: DATA, a share, or 0. By default the data's own."""
-    split_seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0
+    split_seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None
     """Chooses which rows are held out. Unlike --seed, it has no part in training."""
 
 

@@ -55,7 +55,7 @@ def _read(
 ) -> tuple[Any, dict[str, Any]]:
     """The inputs, and the columns that go before the predictions."""
     expected = Expected.by(model)
-    dataset = load_arrays(source, expected.shape)
+    dataset = load_arrays(source, expected)
     if dataset is None:
         from fleetnet.cli import tables
 

@@ -12,6 +12,7 @@ from fleetnet.cli.options import Count, Holding, Output, Reading
 from fleetnet.cli.recipe_flags import assignments
 from fleetnet.cli.run_folder import MODEL, load_model, model_file, run_folder
 from fleetnet.cli.scoring import Score
+from fleetnet.cli.split_record import as_before, save_split, vetted
 from fleetnet.cli.text import describe_recipe, print_json, print_table, say
 from fleetnet.studies import pruning
 from fleetnet.training.model import Model
@@ -39,7 +40,7 @@ def prune(
 
     Args:
         model: A model file, or the folder of a run.
-        data: What it was trained on. With the same flags, the same rows are held out.
+        data: What it was trained on. By default, the same rows are held out as then.
         keep: The share of the weights, or of each hidden layer's units, that remains.
         by: What to remove. Units shrink the matrices, so the model also gets faster.
         rounds: In how many steps to get there.
@@ -51,10 +52,11 @@ def prune(
     whole = load_model(model)
     retraining = changed(Recipe.load(recipe) if recipe else whole.recipe, assignments(set))
     expected, size = Expected.by(whole), model_file(model).stat().st_size
+    holding = as_before(holding, model)
     with run_folder(output, data, "pruned") as folder:
         loaded = load_labelled(data, reading, holding, expected)
         share = usual_valid_share(retraining)
-        rows = divide(loaded, holding, reading, whole.task.name, share, expected)
+        rows = vetted(divide(loaded, holding, reading, whole.task.name, share, expected), model)
         if epochs != 0:
             shown = changed(retraining, {"epochs": epochs} if epochs and epochs > 0 else {})
             say(f"Recipe, for each of {rounds} rounds:", *describe_recipe(shown))
@@ -76,6 +78,7 @@ def prune(
         )
         seconds = perf_counter() - began
         folder.save(pruned.recipe, pruned)
+        save_split(folder, holding, rows)
 
         judged, train_y = rows.test or rows.valid, rows.pool.y[rows.numbers]
 

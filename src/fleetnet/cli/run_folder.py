@@ -2,24 +2,23 @@
 
 import itertools
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from fleetnet.cli.options import Output
 from fleetnet.cli.text import say
 from fleetnet.errors import InputError
-from fleetnet.files import write_atomically
 from fleetnet.training.model import Model
 from fleetnet.training.model_file import load
 from fleetnet.training.recipe import Recipe
 
 MODEL, RECIPE, REPORT = "model.safetensors", "recipe.toml", "report.html"
-PREDICTIONS, TRIALS = "predictions.csv", "trials.csv"
-_RESULTS = (MODEL, RECIPE, REPORT, PREDICTIONS, TRIALS)
+SPLIT, PREDICTIONS, TRIALS = "split.toml", "out_of_fold.csv", "trials.csv"
+_RESULTS = (MODEL, RECIPE, REPORT, SPLIT, PREDICTIONS, TRIALS)
 _RUNS = Path("runs")
 
 
@@ -41,14 +40,18 @@ class RunFolder:
     @property
     def checkpoint(self) -> Path:
         """A folder for the state of unfinished training."""
-        return self.path / "checkpoint"
+        return self.path / "unfinished"
+
+    @property
+    def has_state(self) -> bool:
+        return any(self.checkpoint.glob("state*"))
 
     def save(self, recipe: Recipe, model: Model | None = None) -> None:
         """Once these are whole, the rest of any earlier run goes, lest the two be mixed."""
         if model is not None:
             model.save(self.path / MODEL)
         recipe.save(self.path / RECIPE)
-        for name in (REPORT, PREDICTIONS, TRIALS, *[MODEL] * (model is None)):
+        for name in (REPORT, SPLIT, PREDICTIONS, TRIALS, *[MODEL] * (model is None)):
             (self.path / name).unlink(missing_ok=True)
 
     def write_report(self, result: Any, **details: Any) -> None:
@@ -58,7 +61,11 @@ class RunFolder:
             write_report(result, self.path / REPORT, title=self.title, **details)
 
     def discard_checkpoint(self) -> None:
-        shutil.rmtree(self.checkpoint, ignore_errors=True)
+        for pattern in ("state*", ".*.partial", RECIPE):
+            for file in self.checkpoint.glob(pattern):
+                file.unlink()
+        with suppress(OSError):  # it is not there, or holds something of the user's
+            self.checkpoint.rmdir()
 
 
 @contextmanager
@@ -71,14 +78,15 @@ def run_folder(
     path = output.out or _default(name, resume)
     is_new = output.out is None or not path.exists()
     folder = RunFolder(path, output, title)
-    if not (resume or output.overwrite):
-        _require_unused(folder)
+    state = path / "trials" if job == "sweep" else folder.checkpoint
+    if not (output.overwrite or (resume and state.exists())):
+        _require_unused(folder, resume)
     path.mkdir(parents=True, exist_ok=True)
-    _require_writable(path)
+    _clear_drafts(path)
     try:
         yield folder
     except KeyboardInterrupt:
-        if any(folder.checkpoint.glob("state*")) or any(path.glob("trials/*")):
+        if state.exists() and any(state.iterdir()):
             again = f"--resume --out {shlex.quote(str(path))}"
             raise KeyboardInterrupt(f"To go on, repeat the command with {again}") from None
         raise
@@ -108,23 +116,23 @@ def _default(name: str, resume: bool) -> Path:
     return last
 
 
-def _require_unused(folder: RunFolder) -> None:
-    if folder.checkpoint.exists():
+def _require_unused(folder: RunFolder, resume: bool) -> None:
+    if folder.has_state:
         raise InputError(
             f"{folder.path} holds an interrupted run. Add --resume to finish it, "
             "--overwrite to start afresh, or choose another --out."
         )
     if found := [name for name in _RESULTS if (folder.path / name).exists()]:
+        news = f"The run in {folder.path} has finished, so there is nothing to resume. " * resume
         raise InputError(
-            f"{folder.path} already holds {found[0]}. Add --overwrite to replace it, "
+            f"{news}{folder.path} already holds {found[0]}. Add --overwrite to replace it, "
             "or choose another --out."
         )
 
 
-def _require_writable(path: Path) -> None:
-    """Also clears the drafts that a killed run can leave."""
+def _clear_drafts(path: Path) -> None:
+    """A killed run can leave them. A read-only folder fails here, before any work is done."""
     for name in _RESULTS:
         for draft in path.glob(f".{name}.*.partial"):
             draft.unlink()
-    write_atomically(probe := path / ".writable", b"")
-    probe.unlink()
+    TemporaryFile(dir=path).close()

@@ -67,7 +67,8 @@ def print_estimates(title: str, estimates: dict[str, Estimate], basis: object) -
 
 def print_scores(valid: Score | None, test: Score | None) -> None:
     if test is not None:
-        print_estimates("Test", test.estimates, f"{test.rows}, which training never saw")
+        basis = test.rows if test.rows.doubt else f"{test.rows}, which training never saw"
+        print_estimates("Test", test.estimates, basis)
     if valid is not None:
         headline = next(iter(valid.estimates.values()))
         print(f"Validation {headline.metric} {headline.format(headline.value)}, on {valid.rows}.")

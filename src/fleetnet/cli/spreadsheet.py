@@ -18,6 +18,8 @@ def prediction_columns(
     predicted: Array, probabilities: Array | None, classes: Array | None
 ) -> dict[str, Any]:
     """Several outputs without labels are numbered from 0."""
+    if predicted.dtype == bool:  # spelt as in the names of the probabilities
+        predicted = predicted.astype(str)
     if predicted.ndim == 1:
         columns = {"prediction": predicted}
     else:

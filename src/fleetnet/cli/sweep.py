@@ -12,11 +12,12 @@ from fleetnet.cli.holding import divide
 from fleetnet.cli.options import Count, Holding, Output, Reading, Spreading, Switch
 from fleetnet.cli.recipe_flags import RecipeFlags, as_setting, split_assignment
 from fleetnet.cli.run_folder import TRIALS, run_folder
-from fleetnet.cli.scoring import estimates_data, print_estimates
+from fleetnet.cli.scoring import Score, estimates_data, print_estimates
+from fleetnet.cli.split_record import save_split
 from fleetnet.cli.text import print_json, print_readings, print_table, say, written
 from fleetnet.errors import InputError
 from fleetnet.studies import sweep as sweeping
-from fleetnet.studies.results import Sweep, Trial
+from fleetnet.studies.results import Assessment, Sweep, Trial
 from fleetnet.studies.search_space import Between
 
 _VALID_SHARE = 0.2
@@ -61,8 +62,10 @@ def sweep(
         raise InputError("Give --folds or --valid, not both.")
     with run_folder(output, data, "sweep", resume) as folder:
         job = prepare(data, flags, reading, holding, varied=space)
-        holding = holding if folds is None else replace(holding, valid="0")
-        rows = divide(job.data, holding, reading, job.task, _VALID_SHARE)
+        by_folds = replace(holding, valid="0")
+        rows = divide(
+            job.data, holding if folds is None else by_folds, reading, job.task, _VALID_SHARE
+        )
         if folds is None and rows.valid is None:
             raise InputError(
                 "A sweep needs rows to choose on: give --valid a share, or use --folds."
@@ -89,7 +92,11 @@ def sweep(
         seconds = perf_counter() - began
 
         assert result.best.fitted is not None
+        if rows.test and (holding.group or holding.time):  # tied rows widen the interval
+            score = Score(result.best.fitted, rows.test, holding.metric, spreading.threads, train.y)
+            result = _with_test(result, score.assessment)
         folder.save(result.best.recipe, result.best.fitted)
+        save_split(folder, holding, rows)
         _write_trials(result, folder.path / TRIALS)
         print_readings(result.best.fitted)
         if result.reused:
@@ -107,6 +114,12 @@ def _values(text: str) -> tuple[str, Any]:
     if isinstance(values, Between):
         return path, values
     return path, [as_setting(path, x) for x in (values if isinstance(values, list) else [values])]
+
+
+def _with_test(result: Sweep, test: Assessment) -> Sweep:
+    best = replace(result.best, test=test)
+    trials = [best if trial is result.best else trial for trial in result.trials]
+    return replace(result, trials=trials, ranked=[best, *result.ranked[1:]])
 
 
 def _to_data(result: Sweep) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def load_labelled(source: str, reading: Reading, ties: Ties, expected: Expected)
         "categorical": _columns(X, reading.categorical),
         "numeric": _columns(X, reading.numeric),
     }
-    return Data("table", {"train": rows}, split.task, columns, split.left_out)
+    return Data(source, "table", {"train": rows}, split.task, columns, split.left_out)
 
 
 def load_unlabelled(

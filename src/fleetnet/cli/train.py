@@ -14,10 +14,11 @@ from fleetnet.cli.holding import divide, usual_valid_share
 from fleetnet.cli.loading import Expected
 from fleetnet.cli.options import Count, Holding, Output, Reading, Switch
 from fleetnet.cli.recipe_flags import RecipeFlags
-from fleetnet.cli.run_folder import MODEL, RECIPE, RunFolder, load_model, run_folder
+from fleetnet.cli.run_folder import RECIPE, RunFolder, load_model, run_folder
 from fleetnet.cli.scoring import Score, inner_validation, print_scores
+from fleetnet.cli.split_record import as_before, save_split, vetted
 from fleetnet.cli.text import print_json, print_readings, say
-from fleetnet.errors import DivergenceError, InputError
+from fleetnet.errors import DivergenceError
 from fleetnet.training import train as training
 from fleetnet.training.model import Model
 from fleetnet.training.recipe import Recipe
@@ -44,11 +45,13 @@ def train(
         threads: The most threads to use. By default, one for each core.
     """
     earlier = None if start is None else load_model(start)
+    holding = holding if start is None else as_before(holding, start)
     with run_folder(output, data, resume=resume) as folder:
         job = prepare(data, flags, reading, holding, earlier, _unfinished(folder, resume))
         recipe = job.recipe
         expected = None if earlier is None else Expected.by(earlier)
         rows = divide(job.data, holding, reading, job.task, usual_valid_share(recipe), expected)
+        rows = rows if start is None else vetted(rows, start)
         job.announce(rows.counts)
 
         began = perf_counter()
@@ -66,6 +69,7 @@ def train(
             )
         seconds = perf_counter() - began
         folder.save(model.recipe, model)
+        save_split(folder, holding, rows)
         print_readings(model)
         say(f"Trained {model.parameter_count:,} parameters in {seconds:.1f} s; {_ending(model)}.")
 
@@ -75,41 +79,30 @@ def train(
             for part in (rows.valid, rows.test)
         )
         if output.json:
-            print_json(
-                {
-                    "task": job.task,
-                    "rows": sum(rows.counts.values()) + job.data.left_out,
-                    "features": features(model),
-                    "valid": valid.to_data() if valid else inner_validation(model),
-                    "test": test and test.to_data(),
-                    "seconds": seconds,
-                    "parameters": model.parameter_count,
-                    "recipe": model.recipe.to_data(),
-                    "out": str(folder.path),
-                }
-            )
+            facts = {"task": job.task, "rows": sum(rows.counts.values()) + job.data.left_out}
+            ending = {"seconds": seconds, "out": str(folder.path)}
+            print_json(facts | _to_data(model, valid, test) | ending)
         else:
             print_scores(valid, test)
-        judged = test or valid
-        folder.write_report(
-            model, **rows.for_report(seconds), **judged.for_report() if judged else {}
-        )
+        details = judged.for_report() if (judged := test or valid) else {}
+        folder.write_report(model, **rows.for_report(seconds), **details)
         folder.discard_checkpoint()
 
 
-def features(model: Model) -> list[Any]:
-    """The columns in use: a table's names, or else positions."""
-    return list(model.encoder.features if model.encoder else range(prod(model.inputs.shape)))
+def _to_data(model: Model, valid: Score | None, test: Score | None) -> dict[str, Any]:
+    columns = model.encoder.features if model.encoder else range(prod(model.inputs.shape))
+    return {
+        "features": list(columns),
+        "recipe": model.recipe.to_data(),
+        "parameters": model.parameter_count,
+        "valid": valid.to_data() if valid else inner_validation(model),
+        "test": test and test.to_data(),
+    }
 
 
 def _unfinished(folder: RunFolder, resume: bool) -> Recipe | None:
     if resume and (folder.checkpoint / RECIPE).exists():
         return Recipe.load(folder.checkpoint / RECIPE)
-    if resume and (folder.path / MODEL).exists() and not folder.output.overwrite:
-        raise InputError(
-            f"The run in {folder.path} has finished, so there is nothing to resume. "
-            f"To train its model further, use --from {folder.path}."
-        )
     return None
 
 
@@ -118,18 +111,17 @@ def _checkpoint(folder: RunFolder, recipe: Recipe, resume: bool) -> Iterator[Pat
     """It is kept if training is cut short, but not if it could never go on."""
     if not resume:
         folder.discard_checkpoint()
-    is_new = not any(folder.checkpoint.glob("state*"))
-    if is_new:
-        recipe.save(folder.checkpoint / RECIPE)
-    else:
+    if folder.has_state:
         say(f"Going on from the checkpoint in {folder.path}.")
+    else:
+        recipe.save(folder.checkpoint / RECIPE)
     try:
         yield folder.checkpoint / "state"
     except DivergenceError:
         folder.discard_checkpoint()
         raise
     finally:
-        if not any(folder.checkpoint.glob("state*")):
+        if not folder.has_state:
             folder.discard_checkpoint()
 
 
