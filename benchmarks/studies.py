@@ -76,16 +76,18 @@ def jax_sweep(mnist, together):
     return fit(np.float32(RATES)) if together else [fit(rate) for rate in np.float32(RATES)]
 
 
-def _after_imports(sweep, modules):
+def _after_imports(sweep, modules, cores):
+    if cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     for module in modules:
         import_module(module)
     return timed(sweep, fn.datasets.load("mnist"))
 
 
-def in_new_process(sweep, *modules):
+def in_new_process(sweep, *modules, cores=None):
     """Compiling is timed, but importing and reading the data are not."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_after_imports, sweep, modules).result()
+        return process.submit(_after_imports, sweep, modules, cores).result()
 
 
 def time_sweeps(peers):
@@ -95,8 +97,9 @@ def time_sweeps(peers):
         results["fleetnet"] = in_new_process(fleetnet_sweep, *own)
     del os.environ["NUMBA_CACHE_DIR"]
     if peers:
-        for name, together in ("JAX in turn", False), ("JAX under vmap", True):
-            results[name] = in_new_process(partial(jax_sweep, together=together), "jax")
+        # One network this small trains faster in JAX on one core than on two.
+        results["JAX in turn"] = in_new_process(partial(jax_sweep, together=False), "jax", cores=1)
+        results["JAX under vmap"] = in_new_process(partial(jax_sweep, together=True), "jax")
     bar = min((x for name, (x, _) in results.items() if "JAX" in name), default=np.nan)
     print(f"| Six rates | Seconds | Speed over JAX | Test accuracy at {RATES} |\n|---|---|---|---|")
     for name, (seconds, scores) in results.items():
@@ -122,7 +125,7 @@ def peak_memory(function, *arguments, **options):
     return peak
 
 
-def time_folds(peers, rounds=3):
+def time_folds(peers, rounds=2):
     columns = "scikit-learn, s | Two cores, s | Ratio | One core, s | Ratio | Peak memory / data"
     print(f"| Ten folds | {columns} | Accuracies |\n" + "|---" * 8 + "|")
     for name, (rows, epochs) in CROSS_VALIDATED.items():
@@ -146,10 +149,8 @@ def time_folds(peers, rounds=3):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", choices=["sweep", "folds"])
+    parts = {"sweep": time_sweeps, "folds": time_folds}
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--no-peers", action="store_true", help="time fleetnet alone")
     options = parser.parse_args()
-    for part, run in ("sweep", time_sweeps), ("folds", time_folds):
-        if options.only in (None, part):
-            run(peers=not options.no_peers)
-            print()
+    parts[options.part](peers=not options.no_peers)
