@@ -120,6 +120,8 @@ def test_one_slip_does_not_multiply_a_column_by_a_thousand():
         (["red", "-", "N/A", "Nan"], "category", ["red", None, None, "nan"]),
         (["AA", "Aa", "aa"], "category", ["AA", "Aa", "aa"]),
         (["Café", "cafe\u0301", "tea"], "category", ["café", "café", "tea"]),
+        (["900", "2k", "3k"], "category", ["900", "2k", "3k"]),
+        (["Red", "blue ", "RED", ""] * 200, "category", ["red", "blue", "red", None] * 200),
         (["1.2.10", "1.3.11"], "category", ["1.2.10", "1.3.11"]),
         (["01", "1", "A", "B", "C"], "category", ["01", "1", "a", "b", "c"]),
     ],

@@ -1,6 +1,8 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import pickle
 
 import numpy as np
@@ -19,6 +21,8 @@ VALUES = [(1200, "le mans", 1.5), (85, "zürich", 2250.25), (430, "bern", None),
 SAVED_AS = {
     "clean": CLEAN,
     "gzipped": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
     "byte-order mark": "\ufeff" + CLEAN.replace(",", ";"),
     "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
@@ -66,6 +70,7 @@ def test_each_way_of_saving_gives_the_clean_result(saved, form):
     [
         ("1,2,3\n4,5,6\n7,8,9\n", None, 3),
         ("0,1,2\n3,4,5\n6,7,8\n", None, 3),
+        ("# made by a script today\n1 2\n3 4\n", None, 2),
         ("1.5 2\n", None, 1),
         ("1,5;2,5\n3,5;4,5\n", None, 2),
         ("1,5 2,5 1\n3,5 4,5 0\n", None, 2),
@@ -124,6 +129,7 @@ def test_a_quote_inside_a_cell_is_a_character(saved):
     [
         ("", "is empty"),
         (" \n\n", "is empty"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has 4 cells"),
         ("a,b\n", "a header but no rows"),
         (CLEAN.replace("Zürich", "Zürich, ZH"), "Line 3 has 4 cells, but the table has 3"),
         (CLEAN.replace("Zürich", '"Zürich'), "Line 3 opens a quote"),

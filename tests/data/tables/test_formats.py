@@ -53,7 +53,8 @@ def workbook(**sheets):
 
 def parquet(frame):
     file = io.BytesIO()
-    frame.write_parquet(file)
+    about = {"pandas": '{"index_columns": ["__index_level_0__"]}'}
+    frame.write_parquet(file, metadata=about)
     return file.getvalue()
 
 
@@ -108,7 +109,7 @@ def test_libsvm_has_its_label_first_and_zeros_for_what_it_omits(saved):
     assert schema.apply(np.array([[1, 2, 3]]))[0].rows() == [(1, 2, 3)]
 
 
-def test_times_between_spaces_are_not_libsvm(saved):
+def test_a_stated_separator_rules_out_libsvm(saved):
     assert read_table(saved("1 10:30\n2 11:45\n"), separator="space").shape == (2, 2)
 
 

@@ -11,6 +11,8 @@ from fleetnet.data.tables import dates, numbers
 from fleetnet.data.tables.cells import GAPS, LIKELY_GAPS, TRUTHS, as_text, sample, spread, tidy
 from fleetnet.data.tables.table import DecimalMark, Table
 
+_ROWS_TO_REPAY_A_JOIN = 500
+
 
 @dataclass(frozen=True)
 class _Column:
@@ -112,6 +114,8 @@ class Category(_Column):
 
     def parse(self, cells: pl.Series) -> pl.Series:
         text = as_text(cells)
+        if len(text) < _ROWS_TO_REPAY_A_JOIN:
+            return self._keys(text)
         distinct = text.unique().drop_nulls()
         return spread(distinct, self._keys(distinct), text)
 

@@ -10,11 +10,11 @@ from fleetnet.errors import InputError
 
 _DAY = 86_400
 _SPREADSHEET_DAYS_TO_1970 = 25_569
-_FIELDS = {"%Y": r"[12]\d{3}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
+_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
 _CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
 _FORMATS_BY_DAY_FIRST = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
-_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(\.\d{3}|\.\d{6})?(Z?))?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(\.\d{3}|\.\d{6})?(Z?))?")
 _CLOCK = (
     r"(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?$"
@@ -114,9 +114,11 @@ def _readings(text: pl.Series) -> dict[bool, pl.Series]:
 def _day(form: str) -> pl.Expr:
     # Unchecked, %Y would take the 24 of "1 2 24" for the year 24.
     shape = " ".join(_FIELDS[field] for field in form.split())
-    words: pl.Expr = pl.when(pl.col("words").str.contains(f"^{shape}$")).then("words")
+    words = pl.col("words")
     if "%d" not in form:
-        words, form = words + " 1", f"{form} %d"
+        shape = shape.replace(_FIELDS["%Y"], r"(?:19|20)\d\d")
+        words, shape, form = words + " 1", f"{shape} 1", f"{form} %d"
+    words = pl.when(words.str.contains(f"^{shape}$")).then(words)
     return words.str.to_date(form, strict=False).dt.epoch("s").cast(pl.Float64)
 
 

@@ -63,7 +63,9 @@ class Dialect:
                 rows[at], at = [cell.strip() for cell in row], end
         except InputError:  # the lines may end inside a quoted cell
             pass
-        return rows
+        width = layout.usual_width(rows[len(rows) // 2 :])
+        pairs = zip(lines, rows, strict=True)
+        return [[] if line.startswith("# ") and len(row) != width else row for line, row in pairs]
 
 
 _DIALECTS = (*map(Dialect, "\t;|,"), Dialect(" ", aligned=True), Dialect(" "))
@@ -77,6 +79,8 @@ def read_delimited(file: TextIO, separator: str | None, hints: layout.Hints) -> 
         list(dialect.records(chain(lines, file)))
         raise InputError("It is empty.")
     start = layout.find_start(top, hints)
+    if hints.header is None and dialect.separator == "," and _is_under_names(start, top):
+        start = layout.Start(start.row - 1, True)
     first = start.row
     width = len(top[first])
     if start.has_header:
@@ -88,6 +92,12 @@ def read_delimited(file: TextIO, separator: str | None, hints: layout.Hints) -> 
         width = max(width, layout.usual_width(top[first:]))
     batches = _batches("".join(lines[first:]), file, dialect, width, first + 1)
     return replace(assemble(top, start, batches), separator=dialect.separator)
+
+
+def _is_under_names(start: layout.Start, top: list[list[str]]) -> bool:
+    """Unquoted decimal commas make rows so wide that their header would pass for a title."""
+    above = top[start.row - 1] if start.row and not start.has_header else []
+    return len(above) > 1 and all(above) and not layout.values_among(above)
 
 
 def _has_row_names(header: str, width: int, rows: list[list[str]]) -> bool:

@@ -1,6 +1,7 @@
 """The formats that libraries read whole: Excel, Parquet, ARFF and LIBSVM."""
 
 import io
+import json
 import re
 from dataclasses import replace
 from typing import Any, BinaryIO, TextIO
@@ -76,10 +77,14 @@ def _sheet_column(name: str, cells: tuple[Any, ...]) -> pl.Series:
 def read_parquet(file: BinaryIO) -> Table:
     try:
         frame = pl.read_parquet(file)
+        file.seek(0)
+        about = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
     except pl.exceptions.PolarsError as error:
         raise InputError(f"It is damaged or cut short ({error}). Fetch or save it again.") from None
-    # pandas stores a frame's index as a last column, where it would pass for the target.
-    return as_table(frame.drop(pl.selectors.matches(r"^__index_level_\d+__$")))
+    # pandas stores a frame's index after its columns, where it would pass for the target.
+    index = [name for name in about.get("index_columns", ()) if name in frame.columns]
+    named = [name for name in index if not name.startswith("__index_level_")]
+    return as_table(frame[named + [name for name in frame.columns if name not in index]])
 
 
 def read_arff(file: TextIO) -> Table:

@@ -66,7 +66,9 @@ def choose_decimal(
 
 
 def common_unit(text: pl.Series) -> str:
-    """The word that follows the number in most cells, such as "kg", if it is always the same."""
+    """The word after the numbers, such as "kg". The k of 900 and 1.2k is not one."""
+    if (_plain(text, ".") != 0).any():
+        return ""
     units = text.str.extract(_UNIT).drop_nulls()
     return units[0] if len(units) > len(text) / 2 and units.n_unique() == 1 else ""
 

@@ -1,12 +1,16 @@
 """Reading a file as a table. Its content tells its format, whatever its name."""
 
+import bz2
+import codecs
 import gzip
 import io
+import lzma
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 from fleetnet.data.tables import formats
 from fleetnet.data.tables.delimited import read_delimited
@@ -16,7 +20,13 @@ from fleetnet.data.tables.table import DecimalMark, Table
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNZIPPERS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_PARQUET = b"PAR1"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OPENING_CHARACTERS = 1 << 18
 _ARFF = re.compile(r"(?:\s*%.*\n)*\s*@relation\b", re.IGNORECASE)
 _LIBSVM = re.compile(r"(?:\s*(?:#.*|[-+.\d]+ *)\n)*\s*[-+.,\deE]+(?:[ \t]+(?:qid|\d+):[-+.\w]+)+\s")
@@ -34,7 +44,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str = "utf-8",
 ) -> Table:
-    """Reads delimited text, Excel, Parquet, ARFF or LIBSVM, gzipped or not.
+    """Reads delimited text, Excel, Parquet, ARFF or LIBSVM, compressed or not.
 
     Options that are left at None are worked out from the file. `like` is the schema of the model
     that the table is meant for: it tells a header from a row, and names columns that have none.
@@ -52,7 +62,7 @@ def read_table(
             f"Cannot read {path}. It is not {encoding} text. Save it as UTF-8, or name its "
             "encoding, such as --encoding cp1252 or --encoding utf-16."
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
         raise InputError(f"Cannot read {path}. It is damaged or cut short.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}. {error.strerror or error}.") from None
@@ -67,9 +77,11 @@ def read_table(
 def _unzipped(file: BinaryIO) -> BinaryIO:
     if not file.seekable():  # a pipe
         file = io.BytesIO(file.read())
-    is_zipped = file.read(2) == _GZIP
+    opening = file.read(8)
     file.seek(0)
-    return cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_zipped else file
+    return next(
+        (unzip(file) for mark, unzip in _UNZIPPERS.items() if opening.startswith(mark)), file
+    )
 
 
 def _read(
@@ -82,7 +94,8 @@ def _read(
     if signature in _WORKBOOKS:
         return formats.read_workbook(io.BytesIO(file.read()), sheet, hints)
     try:
-        text = io.TextIOWrapper(file, "utf-8-sig" if encoding.lower() == "utf-8" else encoding)
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else encoding)
     except LookupError:
         raise InputError(f"There is no text encoding called {encoding!r}.") from None
     with text:
