@@ -39,7 +39,7 @@ def test_maximum_and_minimum_pass_nan_on():
 def test_a_trace_records_equal_steps_once_and_knows_its_inputs():
     traced = trace(lambda x, unused: np.exp(x) * np.exp(x), 2)
     assert [step[0] for step in traced.steps] == ["input", "input", "exp", "multiply"]
-    assert traced.inputs == [0]
+    assert traced.inputs == (0,)
 
 
 @pytest.mark.parametrize(

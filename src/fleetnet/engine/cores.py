@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from threading import Thread
@@ -25,9 +25,9 @@ def _usable_cores() -> int:
     return int(cpu_count())
 
 
-def keep_off_this_core(threads: Iterable[Thread]) -> None:
+def keep_off_this_core(threads: Sequence[Thread]) -> None:
     """Linux may leave a new thread beside its parent for many milliseconds, with cores idle."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and threads:
         others = os.sched_getaffinity(0) - {_libc().sched_getcpu()}
         for thread in threads:
             with suppress(OSError):  # there is no other core, or the thread has already ended

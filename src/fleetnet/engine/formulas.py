@@ -38,19 +38,11 @@ class Trace(NamedTuple):
 
     steps: tuple[tuple[Any, ...], ...]
     results: tuple[int, ...]
+    inputs: tuple[int, ...]
+    """The indices of the inputs that the results depend on."""
 
     def sources(self, position: int) -> tuple[int, ...]:
-        name, *sources = self.steps[position]
-        return () if name in ("input", "constant") else tuple(sources)
-
-    @property
-    def inputs(self) -> list[int]:
-        """The indices of the inputs that the results depend on."""
-        needed = set(self.results)
-        for position in reversed(range(len(self.steps))):
-            if position in needed:
-                needed.update(self.sources(position))
-        return [self.steps[at][1] for at in sorted(needed) if self.steps[at][0] == "input"]
+        return _sources(self.steps[position])
 
     @property
     def reduces(self) -> bool:
@@ -93,7 +85,15 @@ def trace(formula: Formula, arity: int) -> Trace:
     results = formula(*symbols)
     results = results if isinstance(results, tuple) else (results,)
     positions = tuple(_as_symbol(steps, result).position for result in results)
-    return Trace(tuple(steps), positions)
+    needed = set(positions)
+    for step, position in reversed(steps.items()):
+        if position in needed:
+            needed.update(_sources(step))
+    return Trace(tuple(steps), positions, tuple(i for i in range(arity) if i in needed))
+
+
+def _sources(step: tuple[Any, ...]) -> tuple[int, ...]:
+    return () if step[0] in ("input", "constant") else step[1:]
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Symbol"]:

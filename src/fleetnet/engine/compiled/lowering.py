@@ -131,6 +131,8 @@ class Lowering:
         strides = [_broadcast_strides(operand, op.shape) for operand in operands]
         lengths, strides = self._merge_axes(op, extents, strides)
         _require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")
+        near = len(lengths) == 1 or all(abs(along[-2]) < 2**28 for along in strides)
+        _require(near or not op.trace.reduces, "rows are too far apart for 32-bit indices")
         missing = AXES - len(lengths)
         words = [1] * missing + lengths
         for operand, along in zip(operands, strides, strict=True):

@@ -19,7 +19,8 @@ from fleetnet.engine.plan import Plan
 _BURST_SECONDS = 0.1
 """Compiled code hands control back this often, so that Python can act on Ctrl-C."""
 _FIRST_BURST_WORK = 500_000_000
-_WORK_TO_START_THREADS = 20_000_000
+_WORK_TO_START_THREADS = 100_000_000
+_WORK_PER_CALL = 2000
 _RELEASED = 2**62
 
 
@@ -37,26 +38,26 @@ class CompiledProgram:
         self._table = np.array(table, np.int64)
         self._arrivals = allocate((1,), np.int64)
         top = address(self._table)
-        self._run = np.array(Run(0, 0, 1, top, top + self._table.nbytes, address(self._arrivals)))
-        self._run_address = address(self._run)
+        run = np.array(Run(0, 0, 1, top, top + self._table.nbytes, address(self._arrivals)))
+        self._run, self._run_address = run.data, address(run)
         self._runner = compiled(runner_kernel).ctypes
-        self._work = max(1, schedule.work)
+        self._work = schedule.work + _WORK_PER_CALL * (len(calls) + 1)
         self._burst = max(1, _FIRST_BURST_WORK // self._work)
         self._crew = _Crew(schedule.lanes)
 
     def run(self, start: int = 0, stop: int = 1) -> None:
         if start < 0 or stop > self._lowering.steps:
             raise IndexError(f"Steps {start} to {stop} run past the end of a stream.")
-        run = self._run
+        if (stop - start) * self._work < _WORK_TO_START_THREADS:
+            self._run[0], self._run[1], self._run[2] = start, stop, 1
+            self._runner(self._run_address, 0)
+            return
         while start < stop:
             steps = min(self._burst, stop - start)
-            workers = self._crew.size() if steps * self._work >= _WORK_TO_START_THREADS else 1
-            run[0], run[1], run[2] = start, start + steps, workers
+            workers = self._crew.size()
+            self._run[0], self._run[1], self._run[2] = start, start + steps, workers
             began = perf_counter()
-            if workers == 1:
-                self._runner(self._run_address, 0)
-            else:
-                self._run_together(workers)
+            self._run_together(workers)
             if steps == self._burst:
                 fitting = int(steps * _BURST_SECONDS / (perf_counter() - began))
                 self._burst = max(1, min(fitting, 4 * steps))
@@ -79,7 +80,8 @@ class CompiledProgram:
             keep_off_this_core(helpers)
             began = perf_counter()
             work(0)
-            self._crew.report(min(busy[0], *(x for x in busy if x)), perf_counter() - began)
+            if helpers:
+                self._crew.report(min(filter(None, busy), default=0), perf_counter() - began)
         finally:
             # Opens every barrier, in case this thread was interrupted before it could take part.
             self._arrivals[0] = _RELEASED

@@ -18,7 +18,8 @@ from fleetnet.engine.plan import Plan
 
 _SHALLOW = 16
 _MOST_PARTS = 16
-_WORTH_SHARING = 1_000_000
+_WORTH_SHARING = 250_000
+_NARROW = 4
 
 
 @dataclass(eq=False)
@@ -66,6 +67,8 @@ def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[
         elif isinstance(following, Map) and _can_fold(operation, following, private):
             items += _fold(plan, operation, following)
             folded = following
+        elif _is_narrow_sum(operation):
+            items += _by_its_transpose(plan, operation, operation.a)
         elif _is_row_by_transposed(operation):
             items += _as_dot_products(plan, operation, operation.a)
         else:
@@ -116,13 +119,18 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     """A long sum into a small result is made in parts, or threads would have nothing to share."""
     lead, (inner, columns) = op.out.ndim - 1, op.b.shape
     rows, length = prod(op.shape[:-1]), a.shape[lead]
-    # In halves, a thread keeps its own rows of a large `b`, and only sums pass between cores.
-    halves = inner >= max(2 * rows, 2 * columns, 384) and op.b.strides[1] == op.b.itemsize
-    most = min(max(inner // (3 * max(rows, columns, 64)), 2 * halves), length, _MOST_PARTS)
+    by_rows = _sums_over_rows(a, lead)
+    # In halves, each thread keeps to its own rows of `b`, and only sums pass between cores.
+    if by_rows or rows == 1:
+        halves = inner >= 128 and inner * (rows / 2 + columns) > 4 * rows * columns
+    else:
+        halves = inner >= max(2 * rows, 2 * columns, 384)
+    halves &= op.b.strides[1] == op.b.itemsize
+    most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, _MOST_PARTS)
     if most < 2 or op.accumulate or rows * inner * max(columns, 16) < _WORTH_SHARING:
         return [op]
     count, run = 1 << (most.bit_length() - 1), inner // length
-    edges = even_edges(length, count, granule=16 if a.ndim == lead + 1 else 1)
+    edges = row_edges(length, count) if by_rows else even_edges(length, count, granule=16)
     partial = [plan.array(op.shape) for _ in edges[1:]]
     products = [
         Product(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
@@ -133,6 +141,25 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     for part in partial[2:]:
         total.map(_add, op.out, part, out=op.out)
     return [Parts(products), *total.operations]
+
+
+def _sums_over_rows(a: Array, lead: int) -> bool:
+    """Whether `a` is transposed: what is summed over is the axis that threads divide it by."""
+    return a.strides[lead] > a.strides[0]
+
+
+def _is_narrow_sum(op: Product) -> bool:
+    a, (inner, columns) = op.a, op.b.shape
+    plain = op.bias is None and not op.accumulate and op.out.ndim == 2 == len(a.shape)
+    tall = inner >= 16 and len(op.out) >= 32
+    return plain and tall and columns <= _NARROW and memory_of(a).strides[0] == op.b.itemsize
+
+
+def _by_its_transpose(plan: Plan, op: Product, a: Array) -> list[Item]:
+    """A few columns would leave most lanes idle, so make rows of them, and turn those back."""
+    turned = Product(plan.array(op.shape[::-1]), op.b.T, a.T)
+    back = Product(op.out, turned.out.T, plan.constant(np.eye(op.shape[1])))
+    return [*_split_inner_axis(plan, turned, op.b.T), back]
 
 
 def own_formulas(dtype: np.dtype[Any]) -> list[Operation]:
@@ -149,6 +176,11 @@ def even_edges(length: int, parts: int, granule: int = 1) -> list[int]:
     """Where to cut a length into at most `parts` near-equal multiples of a granule."""
     granules = -(-length // granule)
     return sorted({min(length, -(-granules * i // parts) * granule) for i in range(parts + 1)})
+
+
+def row_edges(rows: int, parts: int) -> list[int]:
+    """Many rows are cut where the columns of their transpose would be."""
+    return even_edges(rows, parts, 16 if rows >= 256 else 1)
 
 
 def _scaled(scale: Values, x: Values) -> Values:

@@ -23,13 +23,14 @@ from fleetnet.engine.compiled.rewrites import (
     live_operations,
     private_buffers,
     rewrite,
+    row_edges,
 )
 from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
-_WORK_PER_LANE = 1_000_000
-"""The multiply-adds in a step that repay one more thread's barriers and cache traffic."""
-_WORK_PER_ELEMENT = 16
+_WORK_PER_LANE = 500_000
+"""The multiply-adds in an average product that repay a thread's barriers and cache traffic."""
+_WORK_PER_ELEMENT = 6
 _BLOCK_BYTES = 128 * 1024
 _NARROWEST_SHARE = 256  # bytes of each row that a lane needs, for a cut across the columns
 
@@ -45,7 +46,8 @@ class Schedule:
     def __init__(self, plan: Plan, threads: int) -> None:
         operations = live_operations(plan)
         self.work = sum(map(_work, operations))
-        self.lanes = max(1, min(threads, self.work // _WORK_PER_LANE))
+        products = max(1, sum(isinstance(operation, Product) for operation in operations))
+        self.lanes = max(1, min(threads, self.work // (products * _WORK_PER_LANE)))
         self.tasks: list[Task] = []
         self._dtype = plan.dtype
         self._private = private_buffers(plan, operations)
@@ -90,8 +92,7 @@ class Schedule:
         self._cut_by_columns -= written
         if len(leader.shape) == 1:
             return [group]
-        by_lines = isinstance(leader, Product) and leader.shape[0] >= 256
-        edges = even_edges(leader.shape[0], self.lanes, 16 if by_lines else 1)
+        edges = row_edges(leader.shape[0], self.lanes)
         return [_cut(group, "rows", slice(*ends)) for ends in pairwise(edges)]
 
     def _prefers_columns(self, group: list[Any]) -> bool:
@@ -104,11 +105,13 @@ class Schedule:
         ):
             return False
         if isinstance(leader, Product):
-            # Every lane reads the whole of the factor that is not cut, so cut the larger. But
-            # what lasts from step to step goes by rows, or each lane's prefetching would reach
-            # into its neighbour's half.
-            lasting = buffer_key(leader.out) in self._private and leader.shape[0] >= 32 * self.lanes
-            return leader.shape[1] > leader.shape[0] and not (lasting and len(group) > 1)
+            # Every lane reads the whole of the factor that is not cut, and the next product reads
+            # whole rows of the result. What lasts from step to step goes by rows all the same,
+            # or each lane's prefetching would reach into its neighbour's half.
+            (rows, columns), inner = leader.shape, len(leader.b)
+            lasting = len(group) > 1 and buffer_key(leader.out) in self._private
+            cheaper = inner * columns > rows * (inner + columns)
+            return cheaper and not (lasting and rows >= 32 * self.lanes)
         if any(buffer_key(x) in self._read_in_parts for x in leader.writes):
             return True
         # A formula goes where its inputs already are.
@@ -207,6 +210,7 @@ def _work(operation: Operation) -> int:
     if isinstance(operation, GatherSparse):
         return _WORK_PER_ELEMENT * len(operation.out.values)
     if not isinstance(operation, Product):
-        return _WORK_PER_ELEMENT * prod(operation.shape)
+        arrays = sum(len(x.shape) > 0 for x in (*operation.reads, *operation.writes))
+        return _WORK_PER_ELEMENT * arrays * prod(operation.shape)
     a, columns = operation.a, max(operation.shape[-1], 16)
     return columns * (len(a.values) if isinstance(a, Sparse) else a.size)

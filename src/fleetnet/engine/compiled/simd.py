@@ -33,6 +33,7 @@ class Simd:
         self.element = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
         self.vector = self.of(self.element)
         self.integers = self.of(ir.IntType(8 * dtype.itemsize))
+        self.lane_numbers = constant(list(range(self.lanes)), self.integers)
 
     def of(self, element: ir.Type) -> ir.VectorType:
         return ir.VectorType(element, self.lanes)
@@ -51,8 +52,7 @@ class Simd:
 
     def first(self, count: Int) -> Value:
         """A mask of the first `count` lanes."""
-        limit = self.spread(as_value(count).convert("trunc", self.integers.element))
-        return constant(list(range(self.lanes)), self.integers) < limit
+        return self.lane_numbers < self.spread_index(as_value(count))
 
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""
@@ -79,15 +79,26 @@ class Simd:
     def store_first_lane(self, address: Int, value: Value) -> None:
         write(address, Value(builder().extract_element(value.llvm, _WORD(0))))
 
+    def spread_index(self, index: Value) -> Value:
+        """An integer in every lane, as narrow as the real numbers are."""
+        return self.spread(index.convert("trunc", self.integers.element))
+
     def gather(self, base: Int, indices: Value, mask: Value) -> Value:
         """The elements at `base[indices]` in the lanes of the mask, and zero in the others."""
-        start, offsets = pointer(base, self.element), indices.convert("sext", self.of(INT))
-        sources = self.of(self.element.as_pointer())
-        addresses = builder().gep(start.llvm, [offsets.llvm], source_etype=self.element)
-        addresses.type = sources  # llvmlite does not know that vector indices give a vector
         name = f"llvm.masked.gather.{type_suffix(self.vector)}.v{self.lanes}p0"
-        arguments = Value(addresses), constant(1, _WORD), mask, self.constant(0)
+        arguments = self._addresses(base, indices), constant(1, _WORD), mask, self.constant(0)
         return call(name, *arguments, returns=self.vector)
+
+    def scatter(self, base: Int, indices: Value, value: Value, mask: Value) -> None:
+        name = f"llvm.masked.scatter.{type_suffix(self.vector)}.v{self.lanes}p0"
+        targets = self._addresses(base, indices)
+        call(name, value, targets, constant(1, _WORD), mask, returns=ir.VoidType())
+
+    def _addresses(self, base: Int, indices: Value) -> Value:
+        start, offsets = pointer(base, self.element), indices.convert("sext", self.of(INT))
+        addresses = builder().gep(start.llvm, [offsets.llvm], source_etype=self.element)
+        addresses.type = self.of(start.type)  # llvmlite does not know that this gives a vector
+        return Value(addresses)
 
     def reduce(self, combine: Callable[[Value, Value], Value], x: Value) -> Value:
         """Combines all lanes, and leaves the result in each."""

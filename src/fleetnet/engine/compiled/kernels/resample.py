@@ -9,15 +9,12 @@ from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
     Int,
     Value,
-    builder,
     call,
-    constant,
     loop,
     select,
     staged,
     unpack,
     when,
-    write,
 )
 
 
@@ -50,10 +47,7 @@ def resample_kernel(real: type) -> Kernel:
 @staged
 def _resample(dtype: np.dtype[Any], p: ResampleArguments, n: Int) -> None:
     simd, pixels = Simd(dtype), p.height * p.width
-    height, width, channels = (
-        simd.spread(size.convert("trunc", simd.integers.element))
-        for size in (p.height, p.width, p.channels)
-    )
+    height, width, channels = map(simd.spread_index, (p.height, p.width, p.channels))
     for pixel in loop(0, pixels, simd.lanes):
         inside, offset = simd.first(pixels - pixel), pixel * simd.itemsize
         top, lower = _split(simd, simd.load(p.down + n * p.down_stride + offset, inside))
@@ -70,10 +64,7 @@ def _resample(dtype: np.dtype[Any], p: ResampleArguments, n: Int) -> None:
             with when(p.channels == 1):
                 simd.store(out, total, inside)
             with when(p.channels > 1):
-                for lane in range(simd.lanes):
-                    with when(pixel + lane < pixels):
-                        element = builder().extract_element(total.llvm, constant(lane).llvm)
-                        write(out + lane * simd.itemsize * p.channels, Value(element))
+                simd.scatter(out, simd.lane_numbers * channels, total, inside)
 
 
 def _split(simd: Simd, coordinate: Value) -> tuple[Value, Value]:
