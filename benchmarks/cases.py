@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import fleetnet as fn
-from fleetnet.data import datasets
+from fleetnet.data.idx import read_idx_folder
 
 HELD_OUT = 2000
 
@@ -64,7 +64,7 @@ class Case:
 
 @cache
 def _images(name):
-    return datasets.load(name).train
+    return (read_idx_folder(Path(name)) if Path(name).is_dir() else fn.datasets.load(name)).train
 
 
 def _random_rows(count, inputs, classes):

@@ -134,7 +134,7 @@ class TorchCompile(PyTorch):
 
 
 class Jax:
-    """The whole epoch is one compiled `lax.scan`."""
+    """The whole epoch is one compiled `lax.scan`, except with convolutions, which it slows."""
 
     def __init__(self, case, X, y, cores):
         import jax
@@ -196,12 +196,13 @@ class Jax:
             )
             return (weights, [means, squares], t + 1), loss
 
-        return jax.lax.scan(step, state, batches)
+        return jax.lax.scan(step, state, batches) if batches.ndim == 2 else step(state, batches)
 
     def epoch(self):
         order = self.random.permutation(len(self.X)).astype(np.int32)
         batches = order.reshape(-1, self.case.batch_size)
-        self.state, losses = self._scan(self.state, self.X, self.y, batches)
+        for rows in batches if self.case.convolutional else [batches]:
+            self.state, losses = self._scan(self.state, self.X, self.y, rows)
         np.asarray(losses).mean()
 
     def outputs(self, X):
