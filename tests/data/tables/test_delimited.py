@@ -71,6 +71,8 @@ def test_each_way_of_saving_gives_the_clean_result(saved, form):
         ("1,2,3\n4,5,6\n7,8,9\n", None, 3),
         ("0,1,2\n3,4,5\n6,7,8\n", None, 3),
         ("# made by a script today\n1 2\n3 4\n", None, 2),
+        ("Survey, May\na,b,c\nred,big,p\nblue,big,q\nred,tiny,p\n", ["a", "b", "c"], 3),
+        ("a,b,y\n1,2,3\n4,5,6\n,Total,9\n", ["a", "b", "y"], 2),
         ("1.5 2\n", None, 1),
         ("1,5;2,5\n3,5;4,5\n", None, 2),
         ("1,5 2,5 1\n3,5 4,5 0\n", None, 2),

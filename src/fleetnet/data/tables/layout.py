@@ -95,6 +95,8 @@ class _Grid:
         """A title, or a line such as "Exported:, 2024-01-31", stops short of the last column."""
         if len(row) >= self.width and row[self.width - 1]:
             return False
+        if len(row) < self.width and not self.numeric:
+            return True
         starts_as_data = len(row) >= self.width and row[0] not in self.words
         if starts_as_data and self._over_numbers(row, self.values):
             return False

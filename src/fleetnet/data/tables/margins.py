@@ -36,7 +36,7 @@ def _rows_like(frame: pl.DataFrame, row: Row) -> list[int]:
 
 
 def footers(frame: pl.DataFrame) -> list[str]:
-    """The first cells of the rows at the end that hold totals, or nothing but a remark."""
+    """The first filled cells of the rows at the end that hold totals, or nothing but a remark."""
     labels: list[str] = []
     if frame.width < 2:
         return labels
@@ -47,11 +47,12 @@ def footers(frame: pl.DataFrame) -> list[str]:
     are_values = 2 * len(values_among(above)) > len(set(above))
     most_spaces = 0 if are_values else 1 + max(label.count(" ") for label in above)
     for at in range(len(first) - 1, len(above) - 1, -1):
-        label = first[at]
-        is_alone = not any(cell is not None and str(cell).strip() for cell in tail.row(at)[1:])
+        cells = ["" if cell is None else str(cell).strip() for cell in tail.row(at)]
+        place = next((place for place, cell in enumerate(cells) if cell), 0)
+        label, is_alone = cells[place], not any(cells[1:])
         is_prose = label.count(" ") > most_spaces and not values_among([label])
         is_remark = is_prose or ": " in label or label.startswith("# ")
-        is_total = _TOTAL.fullmatch(label) and label not in first[:at]
+        is_total = _TOTAL.fullmatch(label) and label not in as_text(tail.to_series(place)).head(at)
         if not (is_total or (is_alone and is_remark)):
             break
         labels.insert(0, label)
