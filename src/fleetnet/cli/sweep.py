@@ -91,14 +91,15 @@ def sweep(
         )
         seconds = perf_counter() - began
 
-        assert result.best.fitted is not None
+        winner = result.best.fitted
+        assert winner is not None
         if rows.test and (holding.group or holding.time):  # tied rows widen the interval
-            score = Score(result.best.fitted, rows.test, holding.metric, spreading.threads, train.y)
+            score = Score(winner, rows.test, holding.metric, spreading.threads, train.y)
             result = _with_test(result, score.assessment)
-        folder.save(result.best.recipe, result.best.fitted)
+        folder.save(result.best.recipe, winner)
         save_split(folder, holding, rows)
         _write_trials(result, folder.path / TRIALS)
-        print_readings(result.best.fitted)
+        print_readings(winner)
         if result.reused:
             say(f"Reused {result.reused:,} fits from an earlier run.")
         if output.json:

@@ -57,7 +57,8 @@ def print_readings(model: Model) -> None:
 def describe_recipe(recipe: Recipe) -> list[str]:
     """A line for each setting that matters, written as its flag takes it."""
     shown = dict.fromkeys(_ALWAYS_SHOWN) | _changed(recipe)
-    return [f"  {name:<12} {written(getattr(recipe, name))}" for name in shown]
+    width = max(map(len, shown))
+    return [f"  {name:<{width}}  {written(getattr(recipe, name))}" for name in shown]
 
 
 def written(value: Any) -> str:
