@@ -12,7 +12,7 @@ from fleetnet.methods.schedules import Clock
 from fleetnet.training.batches import Batches, Machine, Span, spans
 from fleetnet.training.objective import Examples, Ledger, Objective, Score
 from fleetnet.training.passes import Gradient
-from fleetnet.training.updates import Updates, penalty_of
+from fleetnet.training.updates import Updates
 
 if TYPE_CHECKING:
     from fleetnet.training.loop import Run
@@ -77,7 +77,8 @@ class Descent:
         """The last epoch's running mean if that is summed, or else the penalty at its end."""
         if self._sums_penalty:
             return self.updates.running_penalty()
-        return penalty_of(self.objective.network, self.penalties)
+        tensors = self.objective.network.tensors
+        return self.penalties.value(t.values for t in tensors if t.declared.is_weight)
 
     def starting_loss(self) -> float:
         """The loss of the last epoch's first batch."""

@@ -109,7 +109,7 @@ class _Forward:
         order = np.minimum(np.arange(span.steps * piece), matrix.shape[0] - 1)
         self.matrix, self._piece = matrix, piece
         self._outputs = np.empty((len(order), owner.width), dtype)
-        self._faults = np.zeros((piece, 1), dtype)
+        self._faults = np.zeros(piece, dtype)[:, None]
 
         plan = Plan(dtype)
         x = owner.inputs.gather(plan, matrix, span.of_rows(order))

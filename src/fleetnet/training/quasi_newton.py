@@ -11,7 +11,6 @@ from fleetnet.methods.penalties import Penalties
 from fleetnet.training.batches import Machine
 from fleetnet.training.objective import Examples, Objective, Score
 from fleetnet.training.passes import Gradient
-from fleetnet.training.updates import penalty_of
 
 if TYPE_CHECKING:
     from fleetnet.training.loop import Run
@@ -25,10 +24,12 @@ class FullBatch:
     ) -> None:
         self.objective, self.examples, self.penalties = objective, examples, penalties
         self.tensors = objective.network.tensors
-        self.score, self.penalty = Score(math.nan, math.nan), math.nan
+        self.score, self.penalty = Score(math.nan, math.nan), 0.0
         """The two parts of the value, at the last point."""
         self._gradient = Gradient(objective, examples, len(examples.rows), machine)
-        ends = np.cumsum([tensor.values.size for tensor in self.tensors]).tolist()
+        sizes = [tensor.values.size for tensor in self.tensors]
+        self._is_weight = np.repeat([float(t.declared.is_weight) for t in self.tensors], sizes)
+        ends = np.cumsum(sizes).tolist()
         self.parts = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
 
     @property
@@ -45,12 +46,14 @@ class FullBatch:
         self.point, penalties = point, self.penalties
         self._gradient.compute(self.examples.rows, 0)
         self.score = self._gradient.ledger.score(self.examples, self.objective.task)
-        slope = np.empty_like(point)
-        for tensor, g, part in zip(self.tensors, self._gradient.totals, self.parts, strict=True):
-            if tensor.declared.is_weight:
-                g = penalties.gradient(g, tensor.values, penalties.l1, penalties.l2)
-            slope[part].reshape(g.shape)[...] = g if tensor.mask is None else g * tensor.mask
-        self.penalty = penalty_of(self.objective.network, penalties)
+        slope = np.concatenate(self._gradient.totals, axis=None, dtype=np.float64)
+        if penalties.l1 or penalties.l2:
+            weights = point * self._is_weight
+            self.penalty = penalties.value([weights])
+            slope = penalties.gradient(slope, weights, penalties.l1, penalties.l2)
+        for tensor, part in zip(self.tensors, self.parts, strict=True):
+            if tensor.mask is not None:
+                slope[part] *= tensor.mask.ravel()
         return self.score.loss + self.penalty, slope
 
 
@@ -65,9 +68,9 @@ class QuasiNewton:
     def minimize(self, run: "Run") -> None:
         from scipy.optimize import minimize
 
-        def evaluate(point: Array) -> tuple[float, Array]:
+        def evaluate(point: Array) -> float:
             value, self._slope = self.function(point)
-            return value, self._slope
+            return value
 
         def after_iteration(intermediate_result: Any) -> None:
             run.end_epoch(self.function.score, math.nan)
@@ -84,7 +87,7 @@ class QuasiNewton:
             self.result = minimize(
                 evaluate,
                 self.function.point,
-                jac=True,
+                jac=lambda point: self._slope,  # always asked for just after the value
                 method="L-BFGS-B",
                 callback=after_iteration,
                 options=options,

@@ -10,12 +10,6 @@ from fleetnet.training.batches import Span
 from fleetnet.training.network import Network, Tensor
 
 
-def penalty_of(network: Network, penalties: Penalties) -> float:
-    if not (penalties.l1 or penalties.l2):
-        return 0.0
-    return penalties.value(t.values for t in network.tensors if t.declared.is_weight)
-
-
 class Updates:
     """The optimiser's state, and its coefficients for each step of the coming epoch."""
 
@@ -37,21 +31,26 @@ class Updates:
         # The update already has each weight in a register, so it sums the penalty of each row.
         penalized = [t for t in network.tensors if sums_penalty and t.declared.is_weight]
         ends = np.cumsum([0] + [len(tensor.values) for tensor in penalized])
-        self._penalty = np.zeros((ends[-1], 1), network.dtype)
+        self._penalty = np.zeros(ends[-1], network.dtype)
         self._penalty_of = dict(zip(penalized, np.split(self._penalty, ends[1:]), strict=False))
         self.state = {t: [t.zeros() for _ in optimizer.state] for t in network.tensors}
         self.gradient_sums = {t: t.zeros() for t in network.tensors} if sums_gradients else {}
         names = optimizer.coefficients(Clock(1, 1, np.arange(1.0, steps + 1)))
         self.coefficients = {name: np.zeros(steps, network.dtype) for name in names}
         self._descent = np.zeros(steps, network.dtype)
+        self._held: dict[str, Values] = {}
 
     def prepare(self, clock: Clock) -> float:
         """Sets up an epoch, and returns the learning rate that it starts with."""
         values = self.optimizer.coefficients(clock)
         for name, column in self.coefficients.items():
-            column[:] = values[name]
+            value = values[name]
+            # Most numbers never change, and a short epoch would notice their being written.
+            if value is not self._held.get(name) or type(value) is not float:
+                column[:] = self._held[name] = value
+                if name == "learning_rate":
+                    self._descent[:] = -value
         rate = values["learning_rate"]
-        self._descent[:] = -rate
         self._penalty.fill(0)
         for total in self.gradient_sums.values():
             total[...] = 0
@@ -79,7 +78,7 @@ class Updates:
         state, total = self.state[tensor], self.gradient_sums.get(tensor)
         kept = state if total is None else [*state, total]
         metered = (penalties.l1 or penalties.l2) and tensor in self._penalty_of
-        meters = [self._penalty_of[tensor]] if metered else []
+        meters = [self._penalty_of[tensor][:, None]] if metered else []
 
         def update(w: Values, g: Values, mask: Values, *rest: Values) -> Values:
             share, l1, l2, *others = rest

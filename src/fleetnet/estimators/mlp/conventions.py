@@ -24,7 +24,8 @@ class UncorrectedAdam(Adam, abstract=True):
     """Adds epsilon to the root before its bias is corrected, and not after."""
 
     def coefficients(self, clock: Clock) -> dict[str, Values]:
-        correction = np.sqrt(1 - self.beta2**clock.steps) / (1 - self.beta1**clock.steps)
+        t = clock.steps if len(clock.steps) > 1 else clock.steps.item()  # a float is quicker
+        correction = (1 - self.beta2**t) ** 0.5 / (1 - self.beta1**t)
         return {**vars(self), "mean_correction": correction, "root_correction": 1.0}
 
 

@@ -79,8 +79,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         "momentum": [Interval(Real, 0, 1, closed="both")],
         "n_iter_no_change": [_COUNT, Options(Real, {math.inf})],
         "scoring": [None, StrOptions({"loss"})],
-        "dtype": [None, StrOptions({"float32", "float64"}), Options(type, {np.float32, np.float64})]
-        + [np.dtype],
+        "dtype": [None, StrOptions({"float32", "float64"}), type, np.dtype],
         "n_jobs": [None, _COUNT, Interval(Integral, None, -1, closed="right")],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
