@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 import fleetnet as fn
-from fleetnet.data.idx import read_idx_folder
 
 HELD_OUT = 2000
 
@@ -50,6 +49,22 @@ class Case:
             **settings,
         )
 
+    def network(self):
+        """With the starting weights that every library gets."""
+        from fleetnet.training.network import Network
+
+        shape = (self.data,) if isinstance(self.data, int) else (28, 28)
+        network = Network(self.recipe().layers, shape, self.dtype)
+        network.initialize(np.random.default_rng(0))
+        return network
+
+    def multiply_adds(self):
+        """In a step, zeros included. One in float64 counts twice."""
+        network = self.network()
+        weights = [tensor for tensor in network.tensors if tensor.name == "W"]
+        each = [t.values.size * np.prod(network.shapes[t.layer + 1][:-1]) for t in weights]
+        return self.batch_size * (3 * sum(each) - each[0]) * network.dtype.itemsize / 4
+
     def rows(self):
         """`(X, y)` to train on, and `(X, y)` to check the result on."""
         count = self.steps * self.batch_size
@@ -64,6 +79,8 @@ class Case:
 
 @cache
 def _images(name):
+    from fleetnet.data.idx import read_idx_folder
+
     return (read_idx_folder(Path(name)) if Path(name).is_dir() else fn.datasets.load(name)).train
 
 

@@ -1,4 +1,4 @@
-"""The same training in each library. All start from fleetnet's weights and shuffle every epoch.
+"""The same training in each library. All start from the same weights and shuffle every epoch.
 
 Each trainer has `epoch()`, which also works out the running loss, and `outputs(X)`.
 """
@@ -10,29 +10,22 @@ from functools import partial
 import numpy as np
 
 import fleetnet as fn
-from fleetnet.training.network import Network
-
-
-def starting_weights(case, X):
-    network = Network(case.recipe().layers, X.shape[1:], case.dtype)
-    network.initialize(np.random.default_rng(0))
-    return network.weights
 
 
 class Fleetnet:
     """One call of `train`, held between epochs by a callback."""
 
-    def __init__(self, case, X, y, cores):
+    def __init__(self, case, weights, X, y, cores):
         self.case, self.X, self.y = case, X, y
         self.orders, self.ended = queue.SimpleQueue(), queue.SimpleQueue()
         train = partial(fn.train, case.recipe(epochs=10**6), X, y, threads=cores)
-        options = {"weights": starting_weights(case, X), "callbacks": [self._wait]}
+        options = {"weights": weights, "callbacks": [self._wait]}
         self.thread = threading.Thread(target=train, kwargs=options, daemon=True)
 
     def _wait(self, run):
         self.ended.put(run)
         if not self.orders.get():
-            run.stop()
+            raise SystemExit  # ends this thread
 
     def epoch(self):
         if self.thread.is_alive():
@@ -51,7 +44,7 @@ class Fleetnet:
 
 
 class ScikitLearn:
-    def __init__(self, case, X, y, cores):
+    def __init__(self, case, weights, X, y, cores):
         from sklearn import config_context
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -68,7 +61,7 @@ class ScikitLearn:
         )
         classes = {"classes": range(case.classes)} if case.classes else {}
         self.model.partial_fit(X[: case.batch_size], y[: case.batch_size], **classes)
-        for layer, (W, b) in enumerate(starting_weights(case, X)):
+        for layer, (W, b) in enumerate(weights):
             self.model.coefs_[layer][:], self.model.intercepts_[layer][:] = W, b
         del self.model._optimizer
         self.epoch = config_context(assume_finite=True)(partial(self.model.partial_fit, X, y))
@@ -78,14 +71,14 @@ class ScikitLearn:
 class PyTorch:
     """Eager, with fused optimisers and channels last."""
 
-    def __init__(self, case, X, y, cores):
+    def __init__(self, case, weights, X, y, cores):
         import torch
         from torch import nn
 
         torch.set_num_threads(cores)
         torch.set_flush_denormal(True)
         self.torch, self.case = torch, case
-        weights, layers = starting_weights(case, X), []
+        layers = []
         for index, (W, b) in enumerate(weights):
             if W.ndim == 4:
                 layer = nn.Conv2d(*W.shape[2:], len(W), padding=2 * (index == 0))
@@ -127,8 +120,8 @@ class PyTorch:
 
 
 class TorchCompile(PyTorch):
-    def __init__(self, case, X, y, cores):
-        super().__init__(case, X, y, cores)
+    def __init__(self, case, weights, X, y, cores):
+        super().__init__(case, weights, X, y, cores)
         self.torch.compiler.reset()
         self.loss = self.torch.compile(self.loss, dynamic=False)
 
@@ -136,13 +129,12 @@ class TorchCompile(PyTorch):
 class Jax:
     """The whole epoch is one compiled `lax.scan`, except with convolutions, which it slows."""
 
-    def __init__(self, case, X, y, cores):
+    def __init__(self, case, weights, X, y, cores):
         import jax
 
         jax.config.update("jax_enable_x64", case.dtype == "float64")
         self.jax, self.case, self.random = jax, case, np.random.default_rng(0)
         self.X, self.y = jax.device_put((X, y))
-        weights = starting_weights(case, X)
         moments = [] if case.sgd_rate else [jax.tree.map(np.zeros_like, weights) for _ in "mv"]
         self.state = jax.device_put((weights, moments, np.int32(0)))
         self._scan = jax.jit(self._scan, donate_argnums=0)

@@ -38,7 +38,7 @@ def _start(library, case, cores):
 
     getattr(_worker.pop("trainer", None), "close", int)()
     training, _worker["held_out"] = case.rows()
-    _worker["trainer"] = TRAINERS[library](case, *training, cores)
+    _worker["trainer"] = TRAINERS[library](case, case.network().weights, *training, cores)
     _worker["trainer"].epoch()
 
 
@@ -90,19 +90,6 @@ def peak_rate():
     return 1536**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=10))
 
 
-def multiply_adds(case):
-    """Of one step, zeros included: forward, the weights' gradient, and the inputs' but the first."""
-    import numpy as np
-
-    from fleetnet.training.network import Network
-
-    shape = (case.data,) if isinstance(case.data, int) else (28, 28)
-    network = Network(case.recipe().layers, shape, case.dtype)
-    weights = [tensor for tensor in network.tensors if tensor.name == "W"]
-    each = [t.values.size * np.prod(network.shapes[t.layer + 1][:-1]) for t in weights]
-    return case.batch_size * (3 * sum(each) - each[0]) * network.dtype.itemsize / 4
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set", nargs="?", default="six", choices=["six", "further", "random"])
@@ -144,7 +131,7 @@ def main():
         ratios.append(min(times.values()) / own)
         agree &= low - TOLERANCE <= score <= high + TOLERANCE
         cells = [f"{x:,.{int(x < 100)}f}" if x else "" for x in (own, *map(times.get, peers))]
-        cells += [f"{ratios[-1]:.2f}", f"{multiply_adds(case) / own * 1e6 / peak:.0%}"]
+        cells += [f"{ratios[-1]:.2f}", f"{case.multiply_adds() / own * 1e6 / peak:.0%}"]
         print("|", " | ".join([case.name, *cells, f"{score:.3f}", f"{low:.3f} to {high:.3f}"]), "|")
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.")
     sys.exit(0 if agree else "fleetnet's score differs from its peers' in some case.")

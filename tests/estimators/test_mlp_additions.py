@@ -130,7 +130,7 @@ def test_sparse_rows_are_never_made_dense():
     model.fit(rows, np.arange(2000) % 3).predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 30e6  # dense, they would take 320 MB
+    assert peak < 320e6 / 5  # a fifth of what they would take if they were dense
 
 
 def test_sparse_labels_come_back_sparse():

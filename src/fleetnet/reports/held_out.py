@@ -37,7 +37,7 @@ def out_of_fold(title: str, result: CrossValidation, train: Any) -> list[Section
         return [answers(title, predictions, rows=result.rows)]
     if model.encoder is None:
         return [answers(title, predictions, _pictures(model, rows_of(train, result.rows)[0]))]
-    folds = [(fold.model, *rows_of(train, fold.rows)) for fold in result.folds]
+    folds: list[Any] = [(fold.model, *rows_of(train, fold.rows)) for fold in result.folds]
     return [answers(title, predictions, rows=result.rows), _columns(folds)]
 
 

@@ -36,7 +36,7 @@ class Progress:
         self.has_stalled = False
         if mlp.solver == "lbfgs" and validation is None:
             return
-        records = vars(mlp)
+        records = mlp.__dict__
         for name in RECORDS[1:5]:
             records.setdefault(name, None)
         if mlp.solver != "lbfgs":

@@ -1,7 +1,6 @@
 """`fit` and `partial_fit`: from a caller's arrays to a run of the library's training loop."""
 
 import warnings
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from fleetnet.estimators.mlp.progress import RECORDS, Progress, joined
 from fleetnet.estimators.mlp.solvers import MiniBatches, OptimizerState, ScaledFullBatch
 from fleetnet.estimators.mlp.validation import Validation
 from fleetnet.methods.optimizers import LBFGS, SGD
+from fleetnet.methods.settings import field_values
 from fleetnet.training.inputs import as_numbers, is_sparse
 from fleetnet.training.loop import Run
 from fleetnet.training.objective import Examples, Objective
@@ -137,7 +137,7 @@ class Trainable(Fitted):
         units = [X.shape[1], *hidden, self.n_outputs_]
         compiled = self._adopt(*conventions.starting_weights(random, units, activations), X.dtype)
         for name in RECORDS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.n_layers_, self.t_ = len(units), 0
         return compiled
 
@@ -203,7 +203,7 @@ class Trainable(Fitted):
         parts = objective, examples, self._penalties(total), self._machine()
         settings = self._nearest_optimizer()
         assert isinstance(settings, LBFGS)
-        vars(self).pop("_optimizer", None)
+        self.__dict__.pop("_optimizer", None)
         return QuasiNewton(ScaledFullBatch(self._loss_scale(), *parts), settings)
 
     def _descent(
@@ -226,7 +226,7 @@ class Trainable(Fitted):
         state.initial_rate = self.learning_rate_init
         if self.learning_rate == "constant":
             state.slowdown = 1.0
-        settings = asdict(self._nearest_optimizer()) | {"learning_rate": state.learning_rate}
+        settings = field_values(self._nearest_optimizer()) | {"learning_rate": state.learning_rate}
         rule = (SGD if self.solver == "sgd" else conventions.UncorrectedAdam)(**settings)
 
         X, y, _, weights = examples
