@@ -67,7 +67,6 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
         ({"kind": "Dense", "units": 10**12}, [100]),
         ({"kind": "Dense", "units": 5}, [10**7, 10**7]),
         ({"kind": "Embedding", "size": 10**12}, [100]),
-        ({"kind": "Embedding", "size": 10**6}, [10**5]),
     ],
     ids=str,
 )

@@ -226,7 +226,8 @@ class Trainable(Fitted):
         state.initial_rate = self.learning_rate_init
         if self.learning_rate == "constant":
             state.slowdown = 1.0
-        settings = field_values(self._nearest_optimizer()) | {"learning_rate": state.learning_rate}
+        settings = field_values(self._nearest_optimizer())
+        settings["learning_rate"] = state.learning_rate
         rule = (SGD if self.solver == "sgd" else conventions.UncorrectedAdam)(**settings)
 
         X, y, _, weights = examples
