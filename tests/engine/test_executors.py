@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from fleetnet.engine import Plan, Stream, add_scaled, build, row_max, row_sum
-from fleetnet.engine.compiled import program, schedule
+from fleetnet.engine.compiled import crew, program
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 sizes = st.sampled_from([1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 300])
@@ -23,7 +23,8 @@ def results(fill, dtype, executor, threads=1, steps=1):
     plan.keep(*outputs)
     # Work this small would otherwise never be shared.
     with (
-        mock.patch.object(schedule, "_WORK_PER_LANE", 1),
+        mock.patch.object(program, "usable_cores", return_value=threads),
+        mock.patch.object(program, "_WORK_PER_LANE", 1),
         mock.patch.object(program, "_WORK_TO_START_THREADS", 0),
     ):
         build(plan, executor, threads).run(0, steps)
@@ -145,6 +146,38 @@ def test_steps_that_feed_each_other(rows, inputs, units, density, dtype):
         return [first, second]
 
     check(fill, dtype, steps=3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 3, 10])
+def test_narrow_products_ignore_what_lies_beside_their_factors(columns, dtype):
+    def fill(plan, random):
+        a, b = (plan.constant(np.full(shape, np.nan)) for shape in ((9, 1300), (1300, 20)))
+        a, b = a[:7, :1277], b[:1277, :columns]
+        a[...], b[...] = random.normal(size=a.shape), random.normal(size=b.shape)
+        return [plan.product(a, b)]
+
+    check(fill, dtype)
+
+
+def test_changing_the_threads_in_mid_run_changes_no_bit():
+    sizes = []
+
+    def change(self, steps, seconds):
+        sizes.append(self.size)
+        self.size = self.size % 3 + 1
+
+    def fill(plan, random):
+        x, weights = matrix(plan, random, 40, 200), matrix(plan, random, 200, 200)
+        hidden = plan.map(np.tanh, plan.product(x, weights))
+        plan.map(add_scaled, weights, -0.01, plan.product(x.T, hidden), out=weights)
+        return [weights]
+
+    (alone,) = results(fill, np.float32, "compiled", steps=5)
+    with mock.patch.multiple(crew.Crew, report=change, steps=1):
+        (varied,) = results(fill, np.float32, "compiled", threads=3, steps=5)
+    assert sizes == [3, 1, 2, 3, 1]
+    np.testing.assert_array_equal(varied, alone)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

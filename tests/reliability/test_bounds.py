@@ -21,7 +21,10 @@ from scipy import sparse
 import fleetnet as fn
 from fleetnet.engine import arrays
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+pytestmark = [
+    pytest.mark.skipif(os.name != "posix", reason="needs mprotect"),
+    pytest.mark.usefixtures("many_cores"),
+]
 seeded = settings(
     derandomize=True,
     database=None,

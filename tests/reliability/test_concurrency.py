@@ -41,7 +41,7 @@ X, Y = samples.classes(rows=700, shape=(20, 20))
     ],
     ids=["dropout", "max-norm", "L-BFGS", "bags", "convolution"],
 )
-def test_one_seed_gives_the_same_bits_on_any_number_of_threads(recipe):
+def test_one_seed_gives_the_same_bits_on_any_number_of_threads(recipe, many_cores):
     alone = fn.train(recipe, X, Y, valid=(X, Y), threads=1)
     for threads in (2, 3, 8):
         shared = fn.train(recipe, X, Y, valid=(X, Y), threads=threads)
@@ -129,9 +129,9 @@ def threads_given(monkeypatch):
 
     monkeypatch.setattr(CompiledProgram, "__init__", spy)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    cores._usable_cores.cache_clear()
+    cores.usable_cores.cache_clear()
     yield given
-    cores._usable_cores.cache_clear()
+    cores.usable_cores.cache_clear()
 
 
 def test_a_containers_cpu_quota_is_respected(threads_given, monkeypatch):

@@ -10,16 +10,17 @@ from threading import Thread
 
 
 def available_cores() -> int:
-    """The cores within this process's affinity and CPU quota, and within `OMP_NUM_THREADS`.
+    """The usable cores, but no more than `OMP_NUM_THREADS`.
 
     joblib and Dask set that variable in their workers, to share the cores between them.
     """
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(_usable_cores(), int(limit)) if limit.isdigit() and int(limit) else _usable_cores()
+    return min(usable_cores(), int(limit)) if limit.isdigit() and int(limit) else usable_cores()
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores() -> int:
+    """The cores within this process's affinity and CPU quota."""
     from joblib import cpu_count
 
     return int(cpu_count())

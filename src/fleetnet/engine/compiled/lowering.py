@@ -26,7 +26,7 @@ from fleetnet.engine.arrays import (
     memory_of,
 )
 from fleetnet.engine.compiled.cache import compiled
-from fleetnet.engine.compiled.kernels import gather, noise, product, resample, sparse
+from fleetnet.engine.compiled.kernels import gather, narrow, noise, product, resample, sparse
 from fleetnet.engine.compiled.kernels.map import AXES, map_kernel
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
 from fleetnet.engine.formulas import Extent
@@ -59,6 +59,8 @@ class Lowering:
         match operation:
             case Product(a=Sparse() as a):
                 return self._sparse_product(operation, a)
+            case Product(a=np.ndarray() as a) if self._is_narrow(operation, a):
+                return self._narrow_product(operation, a)
             case Product(a=np.ndarray() as a):
                 return self._product(operation, a)
             case Map():
@@ -81,7 +83,8 @@ class Lowering:
         b_strides = self._matrix_strides(b)
         _require(b_strides is not None, "neither the rows nor the columns of b are contiguous")
         a_strides = self._matrix_strides(a)
-        threshold = product.skipping_threshold(rows, inner, -(-columns * itemsize // VECTOR_BYTES))
+        vectors = -(-columns * itemsize // VECTOR_BYTES)
+        threshold = product.skipping_threshold(rows, inner, vectors, op.accumulate)
         block_rows = _RESULT_BLOCK_BYTES // (columns * itemsize) // 24 * 24
         return compiled(product.product_kernel, self.real), product.ProductArguments(
             rows,
@@ -98,6 +101,25 @@ class Lowering:
             threshold if a_strides and lead == 1 else 0,
             self._with_slack(b),
             *(b_strides or (0, 0)),
+        )
+
+    def _is_narrow(self, op: Product, a: Array) -> bool:
+        itemsize = self.dtype.itemsize
+        has_rows = all(x.ndim == 2 and x.strides[1] == itemsize for x in (op.out, a, op.b))
+        return has_rows and narrow.is_faster(len(op.b), op.shape[1], VECTOR_BYTES // itemsize)
+
+    def _narrow_product(self, op: Product, a: Array) -> Lowered:
+        return compiled(narrow.narrow_kernel, self.real), narrow.NarrowArguments(
+            len(a),
+            len(op.b),
+            op.shape[1],
+            self._with_slack(op.out),
+            op.out.strides[0],
+            self._start(op),
+            self._with_slack(a),
+            a.strides[0],
+            self._with_slack(op.b),
+            op.b.strides[0],
         )
 
     def _sparse_product(self, op: Product, a: Sparse) -> Lowered:

@@ -60,10 +60,8 @@ def yield_core() -> None:
     call("SwitchToThread" if sys.platform == "win32" else "sched_yield", returns=_WORD)
 
 
-def emit_prefetch(address: Int) -> None:
-    """Asks for a line to be brought into the second-level cache. Any address is safe."""
-    reading, second_level, data = (constant(flag, _WORD) for flag in (0, 2, 1))
-    call("llvm.prefetch.p0", pointer(address, _BYTE), reading, second_level, data, returns=_VOID)
-
-
-prefetch = staged(emit_prefetch)
+@staged
+def prefetch(address: Int) -> None:
+    """Asks for a line to be brought into the cache. Any address is safe."""
+    reading, first_level, data = (constant(flag, _WORD) for flag in (0, 3, 1))
+    call("llvm.prefetch.p0", pointer(address, _BYTE), reading, first_level, data, returns=_VOID)

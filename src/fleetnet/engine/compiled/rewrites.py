@@ -124,7 +124,7 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     if by_rows or rows == 1:
         halves = inner >= 128 and inner * (rows / 2 + columns) > 4 * rows * columns
     else:
-        halves = inner >= max(2 * rows, 2 * columns, 384)
+        halves = inner >= max(2 * rows, 2 * columns, 384) or inner >= max(4 * rows, 128)
     halves &= op.b.strides[1] == op.b.itemsize
     most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, _MOST_PARTS)
     if most < 2 or op.accumulate or rows * inner * max(columns, 16) < _WORTH_SHARING:
@@ -162,13 +162,14 @@ def _by_its_transpose(plan: Plan, op: Product, a: Array) -> list[Item]:
     return [*_split_inner_axis(plan, turned, op.b.T), back]
 
 
-def own_formulas(dtype: np.dtype[Any]) -> list[Operation]:
-    """An instance of each formula that a rewrite may bring in."""
+def optional_operations(dtype: np.dtype[Any]) -> list[Operation]:
+    """An instance of each operation that only some sizes call for."""
     plan = Plan(dtype)
     matrix = plan.array((2, 2))
     plan.map(_add, matrix, matrix)
     plan.map(_dot, matrix, matrix, out=matrix[:, 0, None])
     plan.map(_scaled, 1.0, matrix)
+    plan.product(plan.array((2, 512)), plan.array((512, 1)))
     return plan.operations
 
 

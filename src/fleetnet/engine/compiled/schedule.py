@@ -20,7 +20,6 @@ from fleetnet.engine.compiled.rewrites import (
     Parts,
     buffer_key,
     even_edges,
-    live_operations,
     private_buffers,
     rewrite,
     row_edges,
@@ -28,8 +27,6 @@ from fleetnet.engine.compiled.rewrites import (
 from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
-_WORK_PER_LANE = 500_000
-"""The multiply-adds in an average product that repay a thread's barriers and cache traffic."""
 _WORK_PER_ELEMENT = 6
 _BLOCK_BYTES = 128 * 1024
 _NARROWEST_SHARE = 256  # bytes of each row that a lane needs, for a cut across the columns
@@ -43,11 +40,8 @@ class Task:
 
 
 class Schedule:
-    def __init__(self, plan: Plan, threads: int) -> None:
-        operations = live_operations(plan)
-        self.work = sum(map(_work, operations))
-        products = max(1, sum(isinstance(operation, Product) for operation in operations))
-        self.lanes = max(1, min(threads, self.work // (products * _WORK_PER_LANE)))
+    def __init__(self, plan: Plan, operations: list[Operation], lanes: int) -> None:
+        self.lanes = lanes
         self.tasks: list[Task] = []
         self._dtype = plan.dtype
         self._private = private_buffers(plan, operations)
@@ -66,8 +60,8 @@ class Schedule:
             self.tasks[0].waits = True
         temporary = {buffer_key(x) for op in operations for x in op.writes if plan.is_temporary(x)}
         if divided := temporary & self._ever_by_columns:
-            lanes = [[t.operation for t in self.tasks if t.lane == i] for i in range(self.lanes)]
-            separate(lanes, divided)
+            shares = [[t.operation for t in self.tasks if t.lane == i] for i in range(lanes)]
+            separate(shares, divided)
 
     def _share(self, group: list[Any]) -> list[list[Operation]]:
         """Cuts a group of operations into the share of each lane."""
@@ -205,7 +199,7 @@ def _redirect(pair: list[Any], scratch: Array) -> list[Operation]:
     return [replace(product, out=scratch), replace(formula, inputs=inputs)]
 
 
-def _work(operation: Operation) -> int:
+def work_of(operation: Operation) -> int:
     """A rough cost, in multiply-adds."""
     if isinstance(operation, GatherSparse):
         return _WORK_PER_ELEMENT * len(operation.out.values)

@@ -107,6 +107,14 @@ class Simd:
             x = combine(x, self.shuffle(x, x, partners))
         return x
 
+    def sum_each(self, vectors: list[Value]) -> Value:
+        """Takes a vector for each lane, and puts its sum there."""
+        even, odd = (list(range(first, 2 * self.lanes, 2)) for first in (0, 1))
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [self.shuffle(a, b, even) + self.shuffle(a, b, odd) for a, b in pairs]
+        return vectors[0]
+
     def transpose(self, rows: list[Value]) -> list[Value]:
         """Transposes a square of vectors, by interleaving its halves over and over."""
         half = self.lanes // 2

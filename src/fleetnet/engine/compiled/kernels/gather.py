@@ -9,7 +9,7 @@ from fleetnet.engine.compiled.cache import Kernel
 from fleetnet.engine.compiled.processor import prefetch
 from fleetnet.engine.compiled.staging import Int, elements, unpack
 
-_LINES_AHEAD = 48
+_LINES_AHEAD = 128
 
 
 class GatherArguments(NamedTuple):

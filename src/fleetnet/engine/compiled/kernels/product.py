@@ -74,11 +74,15 @@ class _Block(NamedTuple):
     depth: Int
 
 
-def skipping_threshold(rows: int, inner: int, vectors: int) -> int:
+def skipping_threshold(rows: int, inner: int, vectors: int, accumulates: bool) -> int:
     """The density of `a`, in 256ths, at which skipping its zeros costs as much as it saves."""
+    if accumulates and inner <= 2 and rows >= 64:  # many rows of the result can be passed over
+        return 128 // inner
+    if rows == 1 and vectors > DENSE_VECTORS and inner >= 32:  # its wider tile pays at any density
+        return 257
     width = vectors / -(-vectors // SPARSE_VECTORS)
-    # Cycles for one element of `a`. A lone row waits on its loads either way.
-    dense = width * (0.55 if rows >= 4 else 1.2)
+    # Cycles for one element of `a`. In a small tile, each sum waits for the one before.
+    dense = width * 0.55 if rows >= 4 else max(1.2 * width, 4 / rows)
     each_nonzero, each_element = max(4, 0.7 * width), 30 / min(max(inner, 16), _SPARSE_DEPTH)
     return max(0, int(256 * (dense - each_element) / each_nonzero))
 
