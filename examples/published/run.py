@@ -64,16 +64,16 @@ def main() -> None:
     X, y = map(np.concatenate, zip(mnist.train, mnist.valid, strict=True))
     tests = not (options.validate or options.small)
     scored, kind = (mnist.test, "Test") if tests else (mnist.valid, "Validation")
-    print(f"{'Recipe':<14}{'Images':>8}{kind + ' error':>18}{'Published':>11}{'CPU seconds':>13}")
+    print(f"{'Recipe':<14}{'Images':>8}{kind + ' error':>18}{'Published':>11}{'Seconds':>9}")
     for name in options.names or RESULTS:
         published = RESULTS[name]
         images = published.images if tests else 1000 if options.small else len(mnist.train.y)
-        start = time.process_time()
+        start = time.perf_counter()
         model = fit(name, X[:images], y[:images], options.small, options.threads)
-        seconds = time.process_time() - start
+        seconds = time.perf_counter() - start
         error = model.evaluate(*scored, threads=options.threads).error
         print(
-            f"{name:<14}{images:>8,}{error:>18.2%}{published.error:>10.2f}%{seconds:>13.0f}",
+            f"{name:<14}{images:>8,}{error:>18.2%}{published.error:>10.2f}%{seconds:>9.0f}",
             flush=True,
         )
 
