@@ -32,6 +32,16 @@ def test_any_number_of_rows(model, rows, threads):
     assert_array_equal(model.predict(X[-rows:], threads=threads), wanted.argmax(axis=1))
 
 
+@pytest.mark.parametrize("widths", [(128, 128), (1700, 40), (3, 500)])
+@pytest.mark.parametrize("group", [1, 3, 20, 100])
+def test_an_answer_has_the_same_bits_whichever_rows_come_with_it(widths, group):
+    layers = [*(fn.Dense(units, "relu") for units in widths), fn.Output()]
+    rows = X[:600]
+    regressor = fn.train(fn.Recipe(layers, epochs=1), rows, rows[:, 0])
+    in_groups = [regressor.predict(rows[start : start + group]) for start in range(0, 600, group)]
+    assert_array_equal(np.concatenate(in_groups), regressor.predict(rows))
+
+
 @pytest.mark.parametrize("rows", [1, 50, len(X)])
 def test_any_layout(model, rows):
     part = np.round(X[:rows] * (X[:rows] > 0))

@@ -37,10 +37,14 @@ class Plan:
 
     Arrays that the plan makes are temporary: an executor may skip or reuse them unless they are
     passed to `keep`. `seeds` gives each step a 64-bit integer, and is needed only by `uniform`.
+    `whole_sums` forbids cutting a sum into parts for threads, which rounds a row's result
+    differently for different numbers of rows.
     """
 
-    def __init__(self, dtype: DTypeLike, seeds: Stream | None = None) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(
+        self, dtype: DTypeLike, seeds: Stream | None = None, *, whole_sums: bool = False
+    ) -> None:
+        self.dtype, self.whole_sums = np.dtype(dtype), whole_sums
         self.operations: list[Operation] = []
         self._seeds = seeds
         self._draws = 0

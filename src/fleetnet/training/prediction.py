@@ -111,7 +111,7 @@ class _Forward:
         self._outputs = np.empty((len(order), owner.width), dtype)
         self._faults = np.zeros(piece, dtype)[:, None]
 
-        plan = Plan(dtype)
+        plan = Plan(dtype, whole_sums=True)
         x = owner.inputs.gather(plan, matrix, span.of_rows(order))
         if matrix.dtype.kind == "f" and not is_sparse(matrix):
             flat = plan.reshape(x, (piece, matrix.shape[1]))

@@ -127,7 +127,8 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
         halves = inner >= max(2 * rows, 2 * columns, 384) or inner >= max(4 * rows, 128)
     halves &= op.b.strides[1] == op.b.itemsize
     most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, _MOST_PARTS)
-    if most < 2 or op.accumulate or rows * inner * max(columns, 16) < _WORTH_SHARING:
+    work = rows * inner * max(columns, 16)
+    if most < 2 or op.accumulate or plan.whole_sums or work < _WORTH_SHARING:
         return [op]
     count, run = 1 << (most.bit_length() - 1), inner // length
     edges = row_edges(length, count) if by_rows else even_edges(length, count, granule=16)
