@@ -62,3 +62,17 @@ def test_columns_of_an_array_are_chosen_by_position():
     regressor = TabularRegressor(ignore=[0], categorical=[2], bags=2, epochs=2).fit(X, X[:, 1])
     assert regressor.model_.encoder.categories == (0, 4)
     np.testing.assert_array_equal(regressor.predict(X * [9, 1, 1]), regressor.predict(X))
+
+
+def test_units_for_labels_that_never_occur_are_left_out():
+    X = np.linspace(-1, 1, 40)[:, None]
+    y = np.where(X[:, 0] > 0, 4, 1)
+    recipe = fn.Recipe([fn.Dense(5, "softmax")], optimizer=fn.Adam(0.3), epochs=100)
+    classifier = TabularClassifier(recipe=recipe, random_state=0).fit(X, y)
+    assert classifier.predict_proba(X).shape == (40, 2)
+    assert classifier.predict(X[[0, -1]]).tolist() == [1, 4]
+
+
+def test_a_gap_in_a_list_of_labels_is_not_a_class():
+    with pytest.raises(ValueError, match="NaN"):
+        TabularClassifier().fit(np.ones((3, 1)), ["a", "b", np.nan])

@@ -14,7 +14,10 @@ RECIPE = fn.Recipe([fn.Dense(8, "relu"), fn.Output()], optimizer=fn.Adam(0.02), 
 STOPPING = RECIPE.with_settings({"stop": [fn.EarlyStopping(3)], "standardize": True})
 
 
-@pytest.mark.parametrize("recipe", [RECIPE, STOPPING, RECIPE.with_settings({"bags": 2})])
+@pytest.mark.parametrize(
+    "recipe",
+    [RECIPE, STOPPING, *map(RECIPE.with_settings, [{"bags": 2}, {"calibrate": True}])],
+)
 def test_each_fold_is_the_model_that_its_training_rows_alone_give(recipe):
     result = cross_validate(recipe, X, Y, folds=4)
     for fold, score in zip(result.folds, result.scores, strict=True):
@@ -152,3 +155,8 @@ def test_error_falls_as_the_training_set_grows(held):
     assert curve.train_scores[0] > curve.scores[0] + 0.1
     with pytest.raises(fn.InputError, match="up to the 600"):
         learning_curve(recipe, X, y, sizes=[601], **held)
+
+
+def test_a_learning_curve_keeps_enough_groups_to_stop_on():
+    curve = learning_curve(STOPPING, X, Y, groups=np.arange(200) // 25, folds=2)
+    assert curve.sizes == [50, 50, 50, 50, 100]

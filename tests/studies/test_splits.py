@@ -25,6 +25,18 @@ def test_no_group_is_in_two_parts():
     assert [len(set(groups[rows])) for rows in parts] == [15, 5, 5]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_groups_of_any_sizes_give_the_share_of_the_rows(seed):
+    groups = np.maximum(np.arange(150), 99)  # one of 100 rows, and 50 of one
+    assert len(split_rows(LABELS, test=0.2, groups=groups, seed=seed).test) == 30
+
+
+@pytest.mark.parametrize(("share", "held"), [(0.01, 25), (0.2, 25), (0.6, 125), (0.99, 125)])
+def test_time_is_cut_at_the_moment_nearest_the_share(share, held):
+    years = np.repeat([2020, 2021, 2022], [25, 100, 25])
+    assert split_rows(LABELS, test=share, time=years).test.tolist() == [*range(150 - held, 150)]
+
+
 @pytest.mark.parametrize("kind", [int, "datetime64[D]", str])
 def test_the_latest_rows_test_and_a_moment_is_never_divided(kind):
     days = np.random.default_rng(0).permutation(150) // 3
@@ -65,6 +77,9 @@ def test_split_takes_the_same_rows_of_any_container(form):
     [
         ({"test": 20}, "share of the rows"),
         ({"valid": 0.5, "test": 0.5}, "no rows to train"),
+        ({"seed": None}, "seed must be a whole number"),
+        ({"task": "classify"}, "task must be one of"),
+        ({"groups": ["a", "b", np.nan] * 50}, "missing"),
         ({"groups": [1, 2]}, "each of the 150 rows"),
         ({"groups": np.zeros(150)}, "at least 2 groups"),
         ({"time": ["1/10/2020", "2/1/2020"] * 75}, "such as 2024-01-31"),

@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import samples
 from scipy import sparse
@@ -89,6 +90,9 @@ BAD_CALLS = [
     ({"y": spoilt(Y, np.nan, 3)}, "y holds nan at row 3"),
     ({"y": spoilt(Y, np.inf, 3)}, "y holds inf at row 3"),
     ({"y": spoilt(Y, None, 3)}, "missing labels"),
+    ({"y": ["a", "b"] * 24 + ["a", np.nan]}, "missing labels"),
+    ({"y": ["a", "b"] * 24 + ["1", 1]}, "labels of mixed types"),
+    ({"X": pd.DataFrame({"town": ["Ayr"] * 50})}, "give the recipe encoding=Encoding()"),
     ({"y": np.arange(50) % 4}, "y has 4 classes, but the last layer has 3 units"),
     ({"y": np.linspace(0, 1, 50)}, "For regression, use a linear output"),
     ({"y": ["a"] * 50}, "Every row has the label a"),
@@ -109,6 +113,9 @@ BAD_CALLS = [
     ({"recipe": LINE, "weights": [(np.full((6, 1), np.nan), [0])]}, "give finite numbers"),
     ({"rows": [50]}, "pick from the 50 rows"),
     ({"groups": [1, 2]}, "one value for each of the 50 rows"),
+    ({"groups": [[1], [1, 2]] * 25}, "rows of groups must all have the same length"),
+    ({"callbacks": None}, "a list of functions"),
+    ({"checkpoint": True}, "the path of a file"),
     ({"threads": 0}, "from 1 up"),
     ({"executor": "gpu"}, "'compiled' or 'numpy'"),
     ({"recipe": {}}, "must be a Recipe"),

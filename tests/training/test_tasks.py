@@ -4,6 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 import samples
 
@@ -52,6 +53,8 @@ def test_a_given_loss_decides_the_output(loss, task, output):
         np.array(["cat", "dög", "eel"]),
         np.array(["cat", "dog", "eel"], object),
         np.array([b"a", b"b", b"c"]),
+        np.array([b"a", b"b", b"longer than any number"]),
+        np.array([1, 2, 30], "timedelta64[D]"),
         np.array([-7, 1, 2**60]),
         np.array([0, 1, 2], np.uint8),
         np.array([0, 1, 2], np.uint64),
@@ -67,6 +70,43 @@ def test_labels_come_back_as_they_were_given(labels, tmp_path):
     for predictor in (model, fn.load(tmp_path / "model")):
         np.testing.assert_array_equal(predictor.predict(X), labels[Y], strict=True)
         assert predictor.evaluate(X, labels[Y]).accuracy == 1
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([b"a", b"b", b"\xff"]),
+        pd.date_range("2020", periods=3, tz="Asia/Tokyo"),
+        pd.interval_range(0, 3),
+    ],
+    ids=["bytes", "zones", "intervals"],
+)
+def test_labels_that_would_not_come_back_are_not_saved(labels, tmp_path):
+    model = fn.train(AUTO, X, labels[Y])
+    with pytest.raises(fn.InputError, match="Only labels that are"):
+        model.save(tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_numbers_held_as_text_are_not_taken_for_a_class_each():
+    text = SMOOTH[:, 0].astype(str)
+    with pytest.raises(fn.InputError, match="90 different labels in 90 rows"):
+        fn.train(AUTO, X, text)
+    assert len(fn.train(replace(AUTO, task="classification"), X, text).classes) == 90
+
+
+@pytest.mark.parametrize(
+    ("y", "changes", "message"),
+    [
+        (Y, {"layers.1": fn.Dense(3, "linear")}, "keeps the model's task"),
+        (Y, {"task": "regression"}, "keeps the model's task"),
+        (SMOOTH, {"label_smoothing": 0.1}, "label_smoothing is for classes"),
+        (SMOOTH, {"class_weight": "balanced"}, "class_weight is for classes"),
+    ],
+)
+def test_training_on_refuses_what_does_not_suit_the_model(y, changes, message):
+    with pytest.raises(fn.InputError, match=message):
+        fn.train(AUTO.with_settings(changes), X, y, weights=fn.train(AUTO, X, y))
 
 
 def test_labels_that_number_the_outputs_need_not_all_occur():

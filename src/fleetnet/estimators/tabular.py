@@ -15,6 +15,7 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.training.presets import TABLE
 from fleetnet.training.recipe import Encoding, Recipe
+from fleetnet.training.tasks import as_array
 from fleetnet.training.train import train
 
 _PARAMETERS = """
@@ -83,6 +84,7 @@ class _Tabular(BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         X, y = validate_data(self, _as_rows(X, least=2), y, skip_check_array=True)
+        y = as_array(y, "y") if isinstance(y, list) else y
         return X, check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
     def _rows(self, X: Any) -> Any:
@@ -90,7 +92,7 @@ class _Tabular(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, _as_rows(X, least=1), reset=False, skip_check_array=True)
 
     def _threads(self) -> int | None:
-        if self.n_jobs is None or self.n_jobs >= 0:
+        if not isinstance(self.n_jobs, Integral) or self.n_jobs >= 0:
             return self.n_jobs
         return max(1, available_cores() + 1 + self.n_jobs)
 
@@ -118,6 +120,10 @@ class TabularClassifier(ClassifierMixin, _Tabular):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)
         shares = self.model_.predict_proba(rows, threads=self._threads()).astype(np.float64)
+        # A recipe's last layer may have units for labels that y lacked.
+        known: Any = self.model_.classes
+        if len(known) > len(self.classes_):
+            shares = np.maximum(shares[:, self.classes_], np.finfo(np.float32).tiny)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> Array:

@@ -24,7 +24,7 @@ def average(models: Iterable[Model]) -> "Model | Ensemble":
 
     Models with the same layers become one `Model`, unless each has learnt its own encoding.
     """
-    members = list(models)
+    members = list(models) if isinstance(models, Iterable) else []
     if not members or not all(isinstance(model, Model) for model in members):
         raise InputError("Give a list of trained models to average.")
     first = members[0]
@@ -32,6 +32,8 @@ def average(models: Iterable[Model]) -> "Model | Ensemble":
         same_form = (model.task.name, model.task.outputs) == (first.task.name, first.task.outputs)
         if not same_form or not np.array_equal(model.classes, first.classes):  # type: ignore[arg-type]
             raise InputError("Only models with the same task, outputs and classes can be averaged.")
+    if len({model.inputs.names for model in members} - {None}) > 1:
+        raise InputError("Only models trained on the same columns, in one order, can be averaged.")
     if not all(_can_join(model, first) for model in members):
         return Ensemble(members)
     networks = [_rescaled(network, model, first) for model in members for network in model.networks]
@@ -63,8 +65,11 @@ class Ensemble:
     def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
         return self._reader.predict_proba(self.outputs(X, threads=threads))
 
-    def evaluate(self, X: Any, y: Any, *, sample_weight: Any = None) -> Evaluation:
-        return self._reader.evaluate(self.outputs(X), y, sample_weight=sample_weight)
+    def evaluate(
+        self, X: Any, y: Any, *, sample_weight: Any = None, threads: int | None = None
+    ) -> Evaluation:
+        outputs = self.outputs(X, threads=threads)
+        return self._reader.evaluate(outputs, y, sample_weight=sample_weight, threads=threads)
 
     def outputs(self, X: Any, *, threads: int | None = None) -> Array:
         """On the scale of the first model's."""

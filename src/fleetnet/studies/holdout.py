@@ -7,6 +7,7 @@ from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.studies.folds import divide
 from fleetnet.studies.study import Division, Sample, Study
+from fleetnet.training.inputs import require_names
 
 _VALIDATION_SHARE = 0.2
 
@@ -54,4 +55,5 @@ def _held(study: Study, given: Any, rows: Array | None, name: str) -> Array | Sa
         return rows
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise InputError(f"{name} must be a pair (X, y), or a share of the rows such as 0.2.")
+    require_names(given[0], study.names, f"the {name} X")
     return Sample.of(study.is_table, *given)

@@ -78,9 +78,15 @@ def _nested(splitter: Splitter, rows: Array, sizes: Sequence[float]) -> list[Arr
     """Largest first. Each keeps the classes' shares, or whole groups, or the latest rows."""
     parts = [rows]
     for count in sorted((_count(size, len(rows)) for size in sizes), reverse=True):
-        last = parts[-1]
-        parts.append(last if count >= len(last) else splitter.hold_out(last, count / len(last))[1])
+        parts.append(_part(splitter, parts[-1], count))
     return parts[1:]
+
+
+def _part(splitter: Splitter, rows: Array, count: int) -> Array:
+    """About `count` of the rows, but two groups or times at least, so that it can be split."""
+    share = max(count / len(rows), 2 / (splitter.units(rows).max() + 1))
+    part = rows if share >= 1 else splitter.hold_out(rows, share)[1]
+    return part if splitter.units(part).max() else rows
 
 
 def _count(size: Any, rows: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fleetnet.engine import Array
+from fleetnet.errors import InputError
 from fleetnet.studies.averaging import Ensemble
 from fleetnet.studies.ranking import Ranking, ranking_scores
 from fleetnet.training.model import Model, require_same_length
@@ -36,6 +37,11 @@ class Predictions:
         sample_weight: Any = None,
         threads: int | None = None,
     ) -> Self:
+        if not isinstance(model, Model | Ensemble):
+            raise InputError(
+                f"The first argument must be a trained model, not {type(model).__name__}. "
+                "Of a fitted estimator, give its .model_."
+            )
         task = unscaled(model.task)
         targets, outputs = task.encode(y), plain_outputs(model, X, threads)
         require_same_length(outputs, targets)

@@ -10,10 +10,12 @@ from fleetnet.errors import InputError
 from fleetnet.studies import surgery
 from fleetnet.studies.search_space import require_count
 from fleetnet.studies.study import Sample
+from fleetnet.training.inputs import require_names
 from fleetnet.training.model import Model
 from fleetnet.training.recipe import Recipe
-from fleetnet.training.splits import take_rows
+from fleetnet.training.splits import row_numbers, take_rows
 from fleetnet.training.train import train
+from fleetnet.training.weighting import checked_weights, weighty_rows
 
 _MOST_ROWS_MEASURED = 1000
 
@@ -52,11 +54,14 @@ def prune(
         raise InputError(f"keep must be a share above 0 and at most 1, such as 0.1, not {keep!r}.")
     if by not in ("weights", "units"):
         raise InputError(f'by must be "weights" or "units", not {by!r}.')
+    if not isinstance(recipe, Recipe | None):
+        raise InputError(f"recipe must be a Recipe, not {type(recipe).__name__}.")
     require_count(rounds, "rounds")
     recipe = replace(recipe or model.recipe, bags=len(model.networks))
     if epochs is not None:
         require_count(epochs, "epochs", least=0)
         recipe = replace(recipe, epochs=epochs or 1)
+    require_names(X, model.inputs.names)
     X, y, _ = Sample.of(model.encoder is not None, X, y)
 
     if by == "weights":
@@ -65,9 +70,8 @@ def prune(
         shares = np.geomspace(start, keep, rounds + 1)[1:]
     else:
         shares, widths = np.geomspace(1, keep, rounds + 1)[1:], surgery.hidden_widths(model)
-        rows = (
-            np.arange(len(y)) if options.get("rows") is None else np.arange(len(y))[options["rows"]]
-        )
+        weights = checked_weights(options.get("sample_weight"), len(y))
+        rows = weighty_rows(row_numbers(options.get("rows"), len(y)), weights)
         measured = take_rows(X, np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_MEASURED])
     for share in shares:
         if by == "weights":

@@ -45,7 +45,7 @@ def require_count(value: Any, name: str, least: int = 1) -> None:
 
 def choices(vary: Mapping[str, Any], draws: int | None, seed: int) -> list[dict[str, Any]]:
     """Every combination of the values or, with `draws`, that many taken at random."""
-    if not isinstance(vary, Mapping):
+    if not isinstance(vary, Mapping) or not all(isinstance(path, str) for path in vary):
         raise InputError('Say what to vary, as in {"optimizer.learning_rate": [0.5, 0.1]}.')
     space = {path: _options(path, values, draws) for path, values in vary.items()}
     if draws is not None:

@@ -13,7 +13,7 @@ from fleetnet.studies.metrics import Metric
 from fleetnet.studies.predictions import Predictions, plain_outputs, unscaled
 from fleetnet.studies.results import Fold
 from fleetnet.training.inference import task_name
-from fleetnet.training.inputs import as_numbers
+from fleetnet.training.inputs import Names, as_numbers, column_names
 from fleetnet.training.model import Model, require_same_length
 from fleetnet.training.recipe import Recipe, TaskName
 from fleetnet.training.splits import Splitter, take_rows
@@ -65,6 +65,8 @@ class Study:
     is_table: bool
     task: TaskName
     splitter: Splitter
+    names: Names | None
+    """Those of a frame that has become an array."""
     divisions: tuple[Division, ...] = ()
 
     @classmethod
@@ -77,11 +79,14 @@ class Study:
                 raise InputError(
                     f"A Recipe must come before the data, not {type(recipe).__name__}."
                 )
-        is_table = any(recipe.encoding is not None for recipe in recipes)
-        data = Sample.of(is_table, X, y, weights)
+        encodes = [recipe.encoding is not None for recipe in recipes]
+        is_table = all(encodes)
+        data, names = Sample.of(is_table, X, y, weights), None if is_table else column_names(X)
+        if any(encodes) and names is not None:  # each recipe reads the frame in its own way
+            data, names = data._replace(X=X), None
         task = task_name(recipes[0], data.y)
         splitter = Splitter.of(as_labels(data.y), task, groups, time, recipes[0].seed)
-        study = cls(data, is_table, task, splitter)
+        study = cls(data, is_table, task, splitter, names)
         for recipe in recipes[1:]:
             study.require_task(recipe)
         return study
@@ -108,7 +113,7 @@ class Study:
         recipe, (rows, held, role) = job.recipe, self.divisions[job.division]
         sample = None if held is None else self.sample(held)
         # Where held-out rows cannot change the weights, a fold's are watched, to draw its curves.
-        only_watches = role == "scores" and not recipe.stop and recipe.bags == 1
+        only_watches = role == "scores" and not recipe.learns_from_validation
         try:
             model = train(
                 recipe,
@@ -123,12 +128,12 @@ class Study:
             )
         except DivergenceError as error:
             return Fit(None, failure=str(error))
-        return _tried(model, sample, threads)
+        return self._tried(model, sample, threads)
 
     def recall(self, model: Model, job: Job, threads: int | None) -> Fit:
         """The fit of a job whose model is already at hand."""
         held = self.divisions[job.division].held
-        return _tried(model, None if held is None else self.sample(held), threads)
+        return self._tried(model, None if held is None else self.sample(held), threads)
 
     def fold(self, fit: Fit, job: Job, metrics: list[Metric], *, interval: bool) -> Fold:
         """Scores a fit, beside the constant that its training rows suggest."""
@@ -146,12 +151,13 @@ class Study:
         assessment = judge(predictions, constant, metrics, sample.X, ties if interval else None)
         return Fold(fit.model, rows, held, assessment)
 
-
-def _tried(model: Model, sample: Sample | None, threads: int | None) -> Fit:
-    if sample is None:
-        return Fit(model)
-    # A copy predicts, so that the model does not keep the plans that this makes.
-    outputs = plain_outputs(replace(model), sample.X, threads)
-    if not np.isfinite(outputs).all():
-        return Fit(None, failure="Training diverged: some predictions are not finite.")
-    return Fit(model, outputs)
+    def _tried(self, model: Model, sample: Sample | None, threads: int | None) -> Fit:
+        if self.names is not None and model.encoder is None:
+            model.inputs = replace(model.inputs, names=self.names)
+        if sample is None:
+            return Fit(model)
+        # A copy predicts, so that the model does not keep the plans that this makes.
+        outputs = plain_outputs(replace(model), sample.X, threads)
+        if not np.isfinite(outputs).all():
+            return Fit(None, failure="Training diverged: some predictions are not finite.")
+        return Fit(model, outputs)

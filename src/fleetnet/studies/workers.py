@@ -11,8 +11,7 @@ from fleetnet.errors import InputError, TrainingWarning
 from fleetnet.files import PathLike
 from fleetnet.studies.store import Store
 from fleetnet.studies.study import Fit, Job, Study
-from fleetnet.training.threads import run_on_threads
-from fleetnet.training.train import checked_threads
+from fleetnet.training.threads import checked_threads, run_on_threads
 
 Receiver: TypeAlias = Callable[[int, Fit], None]
 """Takes a job's number and its fit, on the caller's thread, in the order that they end."""

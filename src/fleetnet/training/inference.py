@@ -87,17 +87,20 @@ def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
     classes = np.arange(columns)
     if name == "classification" and labels.ndim == 1:
         classes = _classes(labels)
+        is_guess = recipe.task is None and isinstance(recipe.layers[-1], Output)
+        if is_guess and len(classes) > max(_MOST_GUESSED_CLASSES, len(labels) // 2):
+            raise InputError(
+                f"y has {len(classes)} different labels in {len(labels)} rows. If they are numbers "
+                "held as text, convert them; if they are classes, set task='classification'."
+            )
     if isinstance(recipe.layers[-1], Output):
         recipe = replace(recipe, layers=(*recipe.layers[:-1], _output(recipe, name, len(classes))))
     loss = recipe.loss or natural_loss(output_activation(recipe))
     recipe = replace(recipe.tabulated(), task=name, loss=loss)
     _require_room(recipe, input_shape, len(y))
     outputs = prod(layer_shapes(recipe.layers, input_shape)[-1])
-    if name != "classification" and recipe.class_weight is not None:
-        raise InputError(f"class_weight is for classes, but the task is {name}: remove it.")
+    _require_suited(recipe)
     if name == "regression":
-        if recipe.label_smoothing:
-            raise InputError("label_smoothing is for classes, but this is regression: remove it.")
         return recipe, Regression(outputs, flat=np.ndim(y) == 1)
     if name == "multilabel":
         return recipe, MultiLabel(outputs, flat=np.ndim(y) == 1)
@@ -108,8 +111,23 @@ def settle_like(recipe: Recipe, earlier: Recipe) -> Recipe:
     """Fills in a recipe from the settled one of the model that it trains on from."""
     *hidden, last = recipe.layers
     layers = (*hidden, earlier.layers[-1] if isinstance(last, Output) else last)
-    loss = recipe.loss or earlier.loss
-    return replace(recipe.tabulated(), layers=layers, task=earlier.task, loss=loss)
+    task, loss = recipe.task or earlier.task, recipe.loss or earlier.loss
+    recipe = replace(recipe.tabulated(), layers=layers, task=task, loss=loss)
+    # The model's labels and scaling were chosen for its output, and would be wrong for another.
+    if task != earlier.task or output_activation(recipe) != output_activation(earlier):
+        raise InputError(
+            f"Training on keeps the model's task, {earlier.task}, and its output's activation. "
+            "End the layers with Output() or, to change them, give weights=model.weights."
+        )
+    _require_suited(recipe)
+    return recipe
+
+
+def _require_suited(recipe: Recipe) -> None:
+    if recipe.task != "classification" and recipe.class_weight is not None:
+        raise InputError(f"class_weight is for classes, but the task is {recipe.task}: remove it.")
+    if recipe.task == "regression" and recipe.label_smoothing:
+        raise InputError("label_smoothing is for classes, but this is regression: remove it.")
 
 
 def _require_room(recipe: Recipe, input_shape: Shape, rows: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fleetnet.errors import InputError
 
 _CHUNK_ELEMENTS = 1 << 18
 _REALS = np.dtype(np.float32), np.dtype(np.float64)
+
+Names: TypeAlias = tuple[str, ...]
 
 
 class Scaling(NamedTuple):
@@ -52,6 +54,8 @@ class Inputs:
 
     shape: Shape
     scaling: Scaling | None = None
+    names: Names | None = None
+    """Those of the training frame's columns. The model's file does not keep them."""
 
     def matrix(self, X: Any, name: str = "X") -> Any:
         """X as a matrix with a row for each example. Its values are not checked."""
@@ -59,6 +63,7 @@ class Inputs:
         is_plain = type(X) is np.ndarray and X.dtype in _REALS and X.flags.aligned
         if is_plain and X.ndim == 2 and X.shape[1:] == self.shape and len(X):
             return X
+        require_names(X, self.names, name)
         X = as_numbers(X, name)
         shape = X.shape[1:]
         # Flat rows may stand for images, and an axis of length 1 changes nothing.
@@ -86,12 +91,33 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length != 1)
 
 
+def column_names(X: Any) -> Names | None:
+    """A frame's own names: not the numbers that pandas and Polars make up for one without."""
+    columns = getattr(X, "columns", None)
+    names = () if columns is None else tuple(map(str, columns))
+    made_up = all(name.removeprefix("column_") == str(at) for at, name in enumerate(names))
+    return None if made_up else names
+
+
+def require_names(X: Any, names: Names | None, name: str = "X") -> None:
+    """Columns are read by position, so a frame in another order would give wrong answers."""
+    if names is None or (given := column_names(X)) is None:
+        return
+    for at, (ours, theirs) in enumerate(zip(names, given, strict=False)):
+        if ours != theirs:
+            raise InputError(
+                f"Column {at} of {name} is {theirs!r}, but in training it was {ours!r}. "
+                "Give the same columns in the same order."
+            )
+
+
 def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
 
 
 def as_numbers(X: Any, name: str = "X") -> Any:
     """X as an array or a CSR matrix of a type that the engine reads, with at least one row."""
+    is_frame = name == "X" and hasattr(X, "columns")
     try:
         if isinstance(X, np.ndarray) and hasattr(X, "mask") and X.mask.any():
             raise TypeError("some of it is masked")
@@ -105,7 +131,9 @@ def as_numbers(X: Any, name: str = "X") -> Any:
         if X.dtype.kind not in "biu" and X.dtype not in _REALS:
             X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a regular array of real numbers: {error}.") from None
+        hint = " For a table, give the recipe encoding=Encoding()." if is_frame else ""
+        message = f"{name} must be a regular array of real numbers: {error}.{hint}"
+        raise InputError(message) from None
     if X.ndim < 2:
         raise InputError(
             f"{name} must have a row for each example, but its shape is {X.shape}. "

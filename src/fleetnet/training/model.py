@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fleetnet.engine import Array, available_cores
+from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.layers import Dropout
@@ -19,6 +19,7 @@ from fleetnet.training.passes import Scorer
 from fleetnet.training.prediction import Predictor
 from fleetnet.training.recipe import Recipe
 from fleetnet.training.tasks import Classification, MultiLabel, Regression, Task
+from fleetnet.training.threads import checked_threads
 from fleetnet.training.weighting import checked_weights, weighty_rows
 
 if TYPE_CHECKING:  # it imports Polars, which only a table needs
@@ -86,8 +87,8 @@ class Model:
         """The outputs of `recipe.layers[layer]`, in the first network."""
         network = self.networks[0]
         count = len(network.layers)
-        if not -count <= layer < count:
-            raise InputError(f"There is no layer {layer}: choose from 0 to {count - 1}.")
+        if not isinstance(layer, int | np.integer) or not -count <= layer < count:
+            raise InputError(f"There is no layer {layer!r}: choose from 0 to {count - 1}.")
         depth = layer % count + 1
         values = Predictor([network], self.inputs, depth)(self.matrix(X))
         return values.reshape(len(values), *network.shapes[depth])
@@ -102,7 +103,7 @@ class Model:
         examples = Examples(
             matrix, targets, weighty_rows(np.arange(len(targets)), weights), weights
         )
-        loss, error = self._score(examples, threads or available_cores())
+        loss, error = self._score(examples, checked_threads(threads))
         if isinstance(self.task, Regression):
             return Evaluation(loss, rmse=error)
         return Evaluation(loss, accuracy=1 - error)

@@ -1,5 +1,6 @@
 """The model file. It holds arrays and plain data only, so loading one never runs code from it."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from math import prod
 from typing import Any
@@ -109,31 +110,41 @@ def _describe_task(task: Task) -> dict[str, Any]:
     if isinstance(task, MultiLabel | Regression):
         return described | {"flat": task.flat}
     assert isinstance(task, Classification)
-    classes = task.classes
-    if classes.dtype == object:  # NumPy knows how to write dates and its own scalars as text
-        typed = np.array(classes.tolist())
-        is_date = hasattr(classes[0], "isoformat")
-        classes = classes.astype("datetime64") if is_date else typed
-        if classes.dtype == object or classes.ndim != 1:
-            raise InputError("Only labels that are text, numbers or dates can be saved.")
-    labels = classes.tolist() if classes.dtype.kind in "biufU" else classes.astype(str).tolist()
-    as_objects = task.classes.dtype == object
-    return described | {
-        "classes": labels,
-        "dtype": "U" if classes.dtype.kind == "U" else classes.dtype.str,
-        "objects": as_objects,
-        "normalizes": task.normalizes,
-    }
+    with suppress(*_MISFITS):
+        labels = _describe_labels(task.classes)
+        if np.array_equal(_read_labels(labels), task.classes):  # or the file would be of no use
+            return described | labels | {"normalizes": task.normalizes}
+    raise InputError(
+        "Only labels that are text, numbers or dates without a time zone can be saved, "
+        f"not {task.classes[0]!r}: train on y.astype(str), or pickle the model."
+    )
+
+
+def _describe_labels(classes: Array) -> dict[str, Any]:
+    as_objects = classes.dtype == object
+    if as_objects:  # NumPy knows how to write dates and its own scalars as text
+        is_date = hasattr(classes[0], "isoformat") and not getattr(classes[0], "tzinfo", None)
+        classes = classes.astype("datetime64") if is_date else np.array(classes.tolist())
+    kind = classes.dtype.kind
+    plain = classes if kind in "biufU" else classes.astype(np.int64 if kind == "m" else str)
+    dtype = kind if kind in "SU" else classes.dtype.str
+    return {"classes": plain.tolist(), "dtype": dtype, "objects": as_objects}
+
+
+def _read_labels(described: dict[str, Any]) -> Array:
+    dtype = np.dtype(described["dtype"])
+    _require(dtype.itemsize <= _WIDEST_LABEL, "the labels' type")
+    classes = np.array(described["classes"], dtype)
+    _require(classes.ndim == 1, "the number of classes")
+    return classes.astype(object) if described["objects"] else classes
 
 
 def _read_task(described: dict[str, Any], arrays: dict[str, Array], outputs: int) -> Task:
     name = described["name"]
     _require(described["outputs"] == outputs, "the number of outputs")
     if name == "classification":
-        _require(np.dtype(described["dtype"]).itemsize <= _WIDEST_LABEL, "the labels' type")
-        classes = np.array(described["classes"], described["dtype"])
-        _require(classes.shape == (max(outputs, 2),), "the number of classes")
-        classes = classes.astype(object) if described["objects"] else classes
+        classes = _read_labels(described)
+        _require(len(classes) == max(outputs, 2), "the number of classes")
         return Classification(outputs, classes, bool(described["normalizes"]))
     if name == "multilabel":
         return MultiLabel(outputs, described["flat"])

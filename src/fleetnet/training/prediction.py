@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Values, add_scaled, available_cores, build, copy, row_sum
+from fleetnet.engine import Array, Plan, Values, add_scaled, build, copy, row_sum
 from fleetnet.engine.cores import keep_off_this_core
 from fleetnet.errors import InputError
 from fleetnet.training.batches import Span
 from fleetnet.training.inputs import Inputs, is_sparse, require_finite
 from fleetnet.training.network import Network
 from fleetnet.training.passes import piece_size
+from fleetnet.training.threads import checked_threads
 
 _BLOCK_ELEMENTS = 1 << 17
 """The inputs and outputs of one block: enough to hide Python's share, and still in the cache."""
@@ -90,7 +91,7 @@ class Predictor:
     ) -> Array:
         rows, like = matrix.shape[0], finish(np.ones((1, self.width), self.networks[0].dtype))
         answers = np.empty((rows, *like.shape[1:]), like.dtype)
-        workers = max(1, min(threads or available_cores(), rows * self._work // _WORK_PER_THREAD))
+        workers = max(1, min(checked_threads(threads), rows * self._work // _WORK_PER_THREAD))
         size = min(size, -(-rows // (workers * self._piece)) * self._piece)
 
         def answer(start: int) -> None:

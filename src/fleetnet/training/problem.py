@@ -10,13 +10,21 @@ from fleetnet.errors import InputError
 from fleetnet.methods.embedding import Embedding
 from fleetnet.training import inference
 from fleetnet.training.columns import as_table, encode, is_encoded, with_categories
-from fleetnet.training.inputs import Inputs, Scaling, as_numbers, is_sparse, require_finite
+from fleetnet.training.inputs import (
+    Inputs,
+    Scaling,
+    as_numbers,
+    column_names,
+    is_sparse,
+    require_finite,
+    require_names,
+)
 from fleetnet.training.model import Model, require_same_length
 from fleetnet.training.network import Network, count_parameters
 from fleetnet.training.objective import Examples, Objective
 from fleetnet.training.presets import sized
 from fleetnet.training.recipe import Recipe
-from fleetnet.training.splits import Splitter
+from fleetnet.training.splits import Splitter, row_numbers
 from fleetnet.training.tasks import Classification, Task, as_labels, as_targets
 from fleetnet.training.weighting import (
     checked_weights,
@@ -67,11 +75,13 @@ def pose(
     if not isinstance(recipe, Recipe):
         raise InputError(f"The first argument must be a Recipe, not {type(recipe).__name__}.")
     is_table = recipe.encoding is not None if start is None else start.encoder is not None
+    require_names(X, None if start is None else start.inputs.names)
+    names = None if is_table else column_names(X)
     X, y = as_table(X) if is_table else as_numbers(X), as_targets(y)
     require_same_length(X, y)
     count = len(y)
     weights = checked_weights(sample_weight, count)
-    rows = weighty_rows(np.arange(count) if rows is None else _row_numbers(rows, count), weights)
+    rows = weighty_rows(row_numbers(rows, count), weights)
     task_name = inference.task_name(recipe, y) if start is None else start.task.name
     splitter = Splitter.of(as_labels(y), task_name, groups, time, recipe.seed)
     splits = _splits(recipe, rows, splitter, valid is not None)
@@ -79,7 +89,7 @@ def pose(
 
     if start is None:
         recipe, encoder, X = encode(recipe, X, fitted)
-        inputs = Inputs(X.shape[1:])
+        inputs = Inputs(X.shape[1:], names=names)
         matrix = inputs.matrix(X)
     else:
         encoder, inputs, matrix = start.encoder, start.inputs, start.matrix(X)
@@ -156,11 +166,3 @@ def _weighted(examples: Examples, factors: Array | None) -> Examples:
         return examples
     rows = weighty_rows(examples.rows, weights)
     return examples._replace(rows=rows, weights=weights / weights[rows].mean())
-
-
-def _row_numbers(rows: Any, count: int) -> Array:
-    try:
-        numbers: Array = np.arange(count)[np.asarray(rows)]
-    except IndexError as error:
-        raise InputError(f"rows must pick from the {count} rows of X: {error}.") from None
-    return numbers.ravel()

@@ -127,12 +127,19 @@ class Recipe(Setting):
     def early_stopping(self) -> EarlyStopping | None:
         return next((rule for rule in self.stop if isinstance(rule, EarlyStopping)), None)
 
+    @property
+    def learns_from_validation(self) -> bool:
+        """Whether giving it validation rows can change its weights."""
+        return bool(self.stop) or self.calibrate or self.bags > 1
+
     def rows_per_batch(self, rows: int) -> int:
         assert self.batch_size != "auto"
         return rows if self.batch_size == "full" else min(self.batch_size, rows)
 
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
         """A copy with changes such as `{"optimizer.learning_rate": 0.1, "layers.0.units": 50}`."""
+        if not isinstance(changes, Mapping) or not all(isinstance(path, str) for path in changes):
+            raise InputError('Name each setting to change, as in {"layers.0.units": 50}.')
         recipe = self
         for path, value in changes.items():
             recipe = settings.replace_at(recipe, path, value)
@@ -174,6 +181,8 @@ class Recipe(Setting):
     def load(cls, path: PathLike) -> Self:
         try:
             return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"Cannot read the recipe {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text: save the recipe as UTF-8.") from None
         except InputError as error:

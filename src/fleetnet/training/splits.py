@@ -2,10 +2,11 @@
 
 import threading
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from numbers import Real
-from typing import Any, NamedTuple, Self, TypeAlias
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fleetnet.errors import InputError
 from fleetnet.training.inference import guess_task
 from fleetnet.training.inputs import is_sparse
 from fleetnet.training.recipe import TaskName
-from fleetnet.training.tasks import as_labels, distinct
+from fleetnet.training.tasks import as_array, as_labels, distinct
 
 Split: TypeAlias = tuple[Array, Array]
 """The rows that train, and the rows held out."""
@@ -36,9 +37,12 @@ class Parts(NamedTuple):
 
 def split(X: Any, y: Any, *, valid: float = 0.1, test: float = 0.2, **options: Any) -> Dataset:
     """Copies the rows into `.train`, `.valid` and `.test`. See `split_rows` for the options."""
-    if np.shape(X)[:1] != np.shape(y)[:1]:
-        raise InputError("X and y must have the same number of rows.")
     parts = split_rows(y, valid=valid, test=test, **options)
+    shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
+    if shape[:1] != np.shape(y)[:1]:
+        raise InputError(
+            "X must be an array, list or frame with the same number of rows as y."
+        )
     train, *held = (None if r is None else Part(take_rows(X, r), take_rows(y, r)) for r in parts)
     assert train is not None
     return Dataset(train, valid=held[0], test=held[1])
@@ -59,6 +63,10 @@ def split_rows(
     Rows that share a value in `groups` stay together. With `time`, the latest rows test, and
     those before them validate. By default the targets decide whether the `task` has classes.
     """
+    if task not in (None, *get_args(TaskName)):
+        raise InputError(f"task must be one of {', '.join(get_args(TaskName))}, not {task!r}.")
+    if not isinstance(seed, Integral):
+        raise InputError(f"seed must be a whole number, not {seed!r}.")
     labels = as_labels(y)
     return Splitter.of(labels, task, groups, time, seed).parts(np.arange(len(labels)), valid, test)
 
@@ -67,15 +75,27 @@ def take_rows(X: Any, rows: Array) -> Any:
     """A copy of some rows of an array, a list, a sparse matrix or a frame."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    if isinstance(X, list | tuple):
+    if isinstance(X, Sequence):
         return [X[row] for row in rows]
     return X.tocsr()[rows] if is_sparse(X) else X[rows]
 
 
 def per_row(values: Any, count: int, name: str) -> Array | None:
-    if values is not None and np.shape(values) != (count,):
+    array = None if values is None else as_array(values, name)
+    if array is not None and array.shape != (count,):
         raise InputError(f"{name} must hold one value for each of the {count} rows.")
-    return None if values is None else np.asarray(values)
+    return array
+
+
+def row_numbers(rows: Any, count: int) -> Array:
+    """The rows that numbers, a mask or a slice pick; for None, all of them."""
+    everything = np.arange(count)
+    if rows is None:
+        return everything
+    try:
+        return everything[rows if isinstance(rows, slice) else as_array(rows, "rows")].ravel()
+    except IndexError as error:
+        raise InputError(f"rows must pick from the {count} rows of X: {error}.") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,18 +134,15 @@ class Splitter:
 
     def hold_out(self, rows: Array, fraction: float) -> Split:
         """Sets aside about that share of the rows: the latest, if they have a time."""
-        from sklearn.model_selection import GroupShuffleSplit, train_test_split
+        from sklearn.model_selection import train_test_split
 
         units = self.units(rows, least=2)
         count = int(np.clip(round(fraction * len(rows)), 1, len(rows) - 1))
-        if self.time is not None:
-            late = units >= max(1, np.sort(units)[-count])
-            return rows[~late], rows[late]
-        if self.groups is not None:
-            share = int(np.clip(round(fraction * (units.max() + 1)), 1, units.max()))
-            splitter = GroupShuffleSplit(1, test_size=share, random_state=self._state)
-            kept, held = next(splitter.split(rows, groups=units))
-            return rows[kept], rows[held]
+        if self.time is not None or self.groups is not None:
+            sizes = np.bincount(units)
+            timed = self.time is not None
+            chosen = _latest(sizes, count) if timed else _at_random(sizes, count, self._state)
+            return rows[~chosen[units]], rows[chosen[units]]
         movable, strata = rows, None
         if self.classes is not None:
             _, numbers, sizes = np.unique(
@@ -181,6 +198,24 @@ class Splitter:
     @property
     def _state(self) -> int:
         return self.seed % 2**32
+
+
+def _latest(sizes: Array, count: int) -> Array:
+    """Marks the last moments, as many as come nearest `count` rows: at least one, and not all."""
+    after = sizes.sum() - np.cumsum(sizes)[:-1]
+    return np.arange(len(sizes)) > np.abs(after - count).argmin()
+
+
+def _at_random(sizes: Array, count: int, seed: int) -> Array:
+    """Marks groups with about `count` rows in all. A share of the groups could hold any number."""
+    chosen = np.zeros(len(sizes), bool)
+    order = np.random.RandomState(seed).permutation(len(sizes))
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        if size < 2 * count:  # taking it comes nearer than leaving it
+            chosen[group], count = True, count - size
+    if chosen.all() or not chosen.any():
+        chosen[order[sizes[order].argmin()]] ^= True
+    return chosen
 
 
 def _as_times(values: Array) -> Array:

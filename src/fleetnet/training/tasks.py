@@ -159,11 +159,20 @@ class Regression(Task):
         return float(unit * mean_row_error**0.5)
 
 
-def as_targets(y: Any, name: str = "y") -> Array:
+def as_array(values: Any, name: str) -> Array:
     try:
-        array = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+        array = np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} must all have the same length.") from None
+    if isinstance(values, list | tuple) and array.dtype.kind in "SU":
+        # Beside text, NumPy writes numbers as text too, and so would make a label of a NaN.
+        cells = np.asarray(values, object)
+        return array if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    return array
+
+
+def as_targets(y: Any, name: str = "y") -> Array:
+    array = as_array(y.toarray() if hasattr(y, "toarray") else y, name)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(
             f"{name} must hold a target for each row, but has the shape {array.shape}."

@@ -4,14 +4,24 @@ import ctypes
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from numbers import Integral
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
+
+from fleetnet.engine import available_cores
+from fleetnet.errors import InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 0.3
+
+
+def checked_threads(threads: int | None) -> int:
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
+    return available_cores() if threads is None else int(threads)
 
 
 def run_on_threads(

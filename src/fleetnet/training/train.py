@@ -1,15 +1,15 @@
 """`train`: from a recipe and data to a model."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from numbers import Integral
 from pathlib import Path
 from threading import Lock
 from typing import Any, get_args
 
 import numpy as np
 
-from fleetnet.engine import Array, Executor, available_cores
+from fleetnet.engine import Array, Executor
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
@@ -27,7 +27,7 @@ from fleetnet.training.passes import Scorer
 from fleetnet.training.problem import Problem, pose
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
 from fleetnet.training.recipe import Recipe
-from fleetnet.training.threads import run_on_threads
+from fleetnet.training.threads import checked_threads, run_on_threads
 
 _INIT_STREAM, _ORDER_STREAM = 0, 1
 
@@ -71,6 +71,8 @@ def train(
     """
     if executor not in get_args(Executor):
         raise InputError(f"executor must be 'compiled' or 'numpy', not {executor!r}.")
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise InputError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
     machine = Machine(executor, checked_threads(threads))
     start = weights if isinstance(weights, Model) else None
     problem = pose(
@@ -84,7 +86,7 @@ def train(
         time=time,
         start=start,
     )
-    recipe, callbacks = problem.recipe, [callbacks] if callable(callbacks) else [*callbacks]
+    recipe, callbacks = problem.recipe, _listed(callbacks)
     fitted: dict[int, tuple[Objective, History]] = {}
     turn = Lock()
 
@@ -108,10 +110,11 @@ def train(
     return Model(recipe, problem.inputs, problem.task, networks, list(histories), problem.encoder)
 
 
-def checked_threads(threads: int | None) -> int:
-    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
-        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
-    return available_cores() if threads is None else int(threads)
+def _listed(callbacks: Any) -> list[Callback]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(map(callable, listed)):
+        raise InputError("callbacks must be a list of functions, each of which takes the Run.")
+    return listed
 
 
 def _fit(
