@@ -1,21 +1,19 @@
 """Runs trained networks forward, in bounded memory, from any number of threads."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import prod
-from threading import Thread
 from typing import Any
 
 import numpy as np
 
 from fleetnet.engine import Array, Plan, Values, add_scaled, build, copy, row_sum
-from fleetnet.engine.cores import keep_off_this_core
 from fleetnet.errors import InputError
 from fleetnet.training.batches import Span
 from fleetnet.training.inputs import Inputs, is_sparse, require_finite
 from fleetnet.training.network import Network
 from fleetnet.training.passes import piece_size
-from fleetnet.training.threads import checked_threads
+from fleetnet.training.threads import checked_threads, share_out
 
 _BLOCK_ELEMENTS = 1 << 17
 """The inputs and outputs of one block: enough to hide Python's share, and still in the cache."""
@@ -97,7 +95,7 @@ class Predictor:
         def answer(start: int) -> None:
             answers[start : start + size] = finish(forward(matrix[start : start + size]))
 
-        _share(answer, range(0, rows, size), workers)
+        share_out(answer, workers, range(0, rows, size))
         return answers
 
 
@@ -140,29 +138,3 @@ def _faults_in(x: Values, faults: Values) -> Values:
 
 def _deliver(y: Values, faults: Values) -> Values:
     return y, _faults_in(y, faults)
-
-
-def _share(work: Callable[[int], None], items: Sequence[int], workers: int) -> None:
-    """Does the work for each item, here and on helper threads, until the first error."""
-    waiting, errors = deque(items), list[BaseException]()
-
-    def take_part() -> None:
-        try:
-            while not errors:
-                try:
-                    item = waiting.popleft()
-                except IndexError:
-                    return
-                work(item)
-        except BaseException as error:
-            errors.append(error)
-
-    helpers = [Thread(target=take_part) for _ in range(min(workers, len(items)) - 1)]
-    for helper in helpers:
-        helper.start()
-    keep_off_this_core(helpers)
-    take_part()
-    for helper in helpers:
-        helper.join()
-    if errors:
-        raise errors[0]

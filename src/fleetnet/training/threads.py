@@ -1,4 +1,4 @@
-"""One job to a core, on threads. Compiled code releases the GIL, so they share one process."""
+"""Spreads work over threads. Compiled code releases the GIL, so they share one process."""
 
 import ctypes
 from collections import deque
@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from fleetnet.engine import available_cores
+from fleetnet.engine.cores import keep_off_this_core
 from fleetnet.errors import InputError
 
 Job = TypeVar("Job")
@@ -70,6 +71,32 @@ def run_on_threads(
         raise
     for thread in crew:
         thread.join()
+
+
+def share_out(work: Callable[[Job], None], threads: int, jobs: Sequence[Job]) -> None:
+    """Calls `work(job)` for each job, until the first error.
+
+    It is for jobs of a millisecond, which need no interrupting. This thread does its share, since
+    one that only waits, as in `run_on_threads`, makes them a tenth slower.
+    """
+    waiting, errors = deque(jobs), list[BaseException]()
+
+    def serve() -> None:
+        try:
+            while not errors and (job := _next(waiting)) is not None:
+                work(job)
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = [Thread(target=serve) for _ in range(min(threads, len(jobs)) - 1)]
+    for helper in helpers:
+        helper.start()
+    keep_off_this_core(helpers)
+    serve()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
 
 
 def _next(waiting: deque[Job]) -> Job | None:
