@@ -135,3 +135,11 @@ def test_mistakes_are_caught_before_any_training(vary, options, message, tmp_pat
     with pytest.raises(fn.InputError, match=message):
         sweep(RECIPE, vary, X, Y, out=tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_test_rows_that_cannot_define_the_metric_are_refused_before_training(tmp_path):
+    order = np.arange(100)
+    rows, labels = order[:, None] / 100, order % 2 * (order < 80)
+    with pytest.raises(fn.InputError, match="All 20 test rows have one target"):
+        fn.sweep(RECIPE, {}, rows, labels, test=0.2, time=order, metric="roc_auc", out=tmp_path)
+    assert not any(tmp_path.iterdir())

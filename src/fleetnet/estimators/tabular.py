@@ -11,10 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fleetnet.engine import Array, available_cores
-from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.training.presets import TABLE
-from fleetnet.training.recipe import Encoding, Recipe
+from fleetnet.training.recipe import Encoding, Recipe, checked_recipe
 from fleetnet.training.tasks import as_array
 from fleetnet.training.train import train
 
@@ -64,9 +63,7 @@ class _Tabular(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, X: Any, y: Array, settings: dict[str, Any], **splitting: Any) -> Self:
-        recipe = TABLE if self.recipe is None else self.recipe
-        if not isinstance(recipe, Recipe):
-            raise InputError(f"recipe must be a Recipe, not {type(recipe).__name__}.")
+        recipe = TABLE if self.recipe is None else checked_recipe(self.recipe)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)

@@ -22,6 +22,8 @@ class Metric(NamedTuple):
     higher_is_better: bool = True
     bounds: Interval = (0, 1)
     reads_inputs: bool = False
+    needs_variety: bool = False
+    """Whether it is undefined on rows that all have one target."""
 
     def clip(self, interval: Interval) -> Interval:
         return max(interval[0], self.bounds[0]), min(interval[1], self.bounds[1])
@@ -61,18 +63,18 @@ ACCURACY = Metric("accuracy", _accuracy)
 _FOR_LABELS = (
     ACCURACY,
     Metric("log_loss", _log_loss, False, (0, inf)),
-    Metric("roc_auc", lambda p: p.ranking.roc_auc),
-    Metric("average_precision", lambda p: p.ranking.average_precision),
+    Metric("roc_auc", lambda p: p.ranking.roc_auc, needs_variety=True),
+    Metric("average_precision", lambda p: p.ranking.average_precision, needs_variety=True),
 )
 # scikit-learn's own would refuse a fold that lacks a rare class.
 _UNDER_OTHER_NAMES = (
     Metric("neg_log_loss", lambda p: -_log_loss(p), True, (-inf, 0)),
-    Metric("roc_auc_ovr", lambda p: p.ranking.roc_auc),
+    Metric("roc_auc_ovr", lambda p: p.ranking.roc_auc, needs_variety=True),
 )
 _FOR_NUMBERS = (
     Metric("rmse", lambda p: _mean(p, (_residuals(p) ** 2).mean(axis=1)) ** 0.5, False, (0, inf)),
     Metric("mae", lambda p: _mean(p, abs(_residuals(p)).mean(axis=1)), False, (0, inf)),
-    Metric("r2", _r2, True, (-inf, 1)),
+    Metric("r2", _r2, True, (-inf, 1), needs_variety=True),
 )
 
 

@@ -12,7 +12,7 @@ from fleetnet.studies.search_space import require_count
 from fleetnet.studies.study import Sample
 from fleetnet.training.inputs import require_names
 from fleetnet.training.model import Model
-from fleetnet.training.recipe import Recipe
+from fleetnet.training.recipe import Recipe, checked_recipe
 from fleetnet.training.splits import row_numbers, take_rows
 from fleetnet.training.train import train
 from fleetnet.training.weighting import checked_weights, weighty_rows
@@ -54,10 +54,8 @@ def prune(
         raise InputError(f"keep must be a share above 0 and at most 1, such as 0.1, not {keep!r}.")
     if by not in ("weights", "units"):
         raise InputError(f'by must be "weights" or "units", not {by!r}.')
-    if not isinstance(recipe, Recipe | None):
-        raise InputError(f"recipe must be a Recipe, not {type(recipe).__name__}.")
     require_count(rounds, "rounds")
-    recipe = replace(recipe or model.recipe, bags=len(model.networks))
+    recipe = replace(checked_recipe(recipe or model.recipe), bags=len(model.networks))
     if epochs is not None:
         require_count(epochs, "epochs", least=0)
         recipe = replace(recipe, epochs=epochs or 1)

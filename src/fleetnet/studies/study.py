@@ -15,7 +15,7 @@ from fleetnet.studies.results import Fold
 from fleetnet.training.inference import task_name
 from fleetnet.training.inputs import Names, as_numbers, column_names
 from fleetnet.training.model import Model, require_same_length
-from fleetnet.training.recipe import Recipe, TaskName
+from fleetnet.training.recipe import Recipe, TaskName, checked_recipe
 from fleetnet.training.splits import Splitter, take_rows
 from fleetnet.training.tasks import as_labels, as_targets
 from fleetnet.training.train import train
@@ -74,12 +74,7 @@ class Study:
         cls, recipes: Sequence[Recipe], X: Any, y: Any, weights: Any, groups: Any, time: Any
     ) -> Self:
         """The first recipe's seed decides every split."""
-        for recipe in recipes:
-            if not isinstance(recipe, Recipe):
-                raise InputError(
-                    f"A Recipe must come before the data, not {type(recipe).__name__}."
-                )
-        encodes = [recipe.encoding is not None for recipe in recipes]
+        encodes = [checked_recipe(recipe).encoding is not None for recipe in recipes]
         is_table = all(encodes)
         data, names = Sample.of(is_table, X, y, weights), None if is_table else column_names(X)
         if any(encodes) and names is not None:  # each recipe reads the frame in its own way

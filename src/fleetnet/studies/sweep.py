@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any
 
+from fleetnet.engine import Array
 from fleetnet.errors import DivergenceError, InputError
 from fleetnet.files import PathLike
 from fleetnet.studies import search_space
@@ -62,8 +63,8 @@ def sweep(
         raise InputError("test_all needs test rows: give test=(X, y), or a share such as 0.2.")
     study = study.divided(*holdout.divisions, holdout.final)
     trials = _planned(recipe, vary, draws, restarts, study)
-    if isinstance(holdout.final.held, Sample):
-        _require_usable(holdout.final.held, study, trials[0].recipe)
+    if holdout.final.held is not None:
+        _require_usable(holdout.final.held, study, trials[0].recipe, metrics[0])
     with workers_for(study, threads, cluster, progress, out) as workers:
         trials = _validated(trials, study, holdout, metrics, workers)
         trials = _finished(trials, study, metrics, workers, test_all)
@@ -94,12 +95,19 @@ def _posed(study: Study, recipe: Recipe, valid: Sample | None = None) -> Problem
     return pose(recipe, study.data.X, study.data.y, rows=study.divisions[-1].rows, valid=valid)
 
 
-def _require_usable(test: Sample, study: Study, recipe: Recipe) -> None:
+def _require_usable(test: Array | Sample, study: Study, recipe: Recipe, metric: Metric) -> None:
     """A fault in the test rows would otherwise show only after all the training."""
-    try:
-        _posed(study, recipe, test)
-    except InputError as error:
-        raise InputError(str(error).replace("he validation", "he test")) from None
+    if isinstance(test, Sample):
+        try:
+            _posed(study, recipe, test)
+        except InputError as error:
+            raise InputError(str(error).replace("he validation", "he test")) from None
+    y = study.sample(test, inputs=False).y
+    if metric.needs_variety and (y == y[0]).all():
+        raise InputError(
+            f"All {len(y)} test rows have one target, so they do not define {metric.name}: "
+            "test on more rows, or choose another metric."
+        )
 
 
 def _validated(

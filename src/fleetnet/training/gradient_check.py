@@ -11,7 +11,7 @@ from fleetnet.training.batches import Machine
 from fleetnet.training.network import Network
 from fleetnet.training.problem import pose
 from fleetnet.training.quasi_newton import FullBatch
-from fleetnet.training.recipe import Recipe
+from fleetnet.training.recipe import Recipe, checked_recipe
 
 _ROWS, _PROBES = 16, 24
 _STEPS = (1e-5, 1e-7)
@@ -40,7 +40,7 @@ def check_gradients(
     recipe: Recipe, X: Any, y: Any, *, tolerance: float = 1e-5, executor: Executor = "compiled"
 ) -> GradientCheck:
     """Checks a recipe's layers, loss and penalties in float64, on a few of the rows."""
-    problem = pose(replace(recipe, dtype="float64", stop=(), bags=1), X, y)
+    problem = pose(replace(checked_recipe(recipe), dtype="float64", stop=(), bags=1), X, y)
     random = np.random.default_rng(recipe.seed)
     objective, examples = problem.objective(), problem.bags[0][0]
     rows, weights = random.permutation(examples.rows)[:_ROWS], examples.weights

@@ -23,7 +23,7 @@ from fleetnet.training.model import Model, require_same_length
 from fleetnet.training.network import Network, count_parameters
 from fleetnet.training.objective import Examples, Objective
 from fleetnet.training.presets import sized
-from fleetnet.training.recipe import Recipe
+from fleetnet.training.recipe import Recipe, checked_recipe
 from fleetnet.training.splits import Splitter, row_numbers
 from fleetnet.training.tasks import Classification, Task, as_labels, as_targets
 from fleetnet.training.weighting import (
@@ -72,8 +72,7 @@ def pose(
     start: Model | None = None,
 ) -> Problem:
     """See `train` for the arguments. A model to `start` from keeps its encoding and labels."""
-    if not isinstance(recipe, Recipe):
-        raise InputError(f"The first argument must be a Recipe, not {type(recipe).__name__}.")
+    recipe = checked_recipe(recipe)
     is_table = recipe.encoding is not None if start is None else start.encoder is not None
     require_names(X, None if start is None else start.inputs.names)
     names = None if is_table else column_names(X)

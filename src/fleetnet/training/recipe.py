@@ -187,3 +187,9 @@ class Recipe(Setting):
             raise InputError(f"{path} is not UTF-8 text: save the recipe as UTF-8.") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def checked_recipe(given: Any) -> Recipe:
+    if not isinstance(given, Recipe):
+        raise InputError(f"The recipe must be a Recipe, not {type(given).__name__}.")
+    return given
