@@ -4,6 +4,7 @@ import platform
 import sys
 
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_name
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
@@ -26,6 +27,9 @@ _IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
 VECTOR_BYTES = 64 if HAS_AVX512 else 32 if "+avx" in _FEATURES.split(",") else 16
 VECTOR_REGISTERS = 32 if HAS_AVX512 or _IS_ARM else 16
+_HALVES_VECTORS = HAS_AVX512 and (config.CPU_NAME or get_host_cpu_name()) == "znver4"
+CYCLES_PER_VECTOR = 1.0 if _HALVES_VECTORS else 0.5
+"""For a multiply-add, or a load."""
 
 FLUSH_SUBNORMALS = 0x8040 if _IS_X86 else 1 << 24
 """The bits of the floating-point mode that treat subnormal numbers as zero."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.compiled.processor import HAS_AVX512, VECTOR_BYTES
 from fleetnet.engine.compiled.staging import (
     INT,
     Int,
@@ -19,6 +19,7 @@ from fleetnet.engine.compiled.staging import (
     read,
     select,
     type_suffix,
+    when,
     write,
 )
 
@@ -47,7 +48,7 @@ class Simd:
         return self.shuffle(Value(single), Value(single), [0] * self.lanes)
 
     def shuffle(self, a: Value, b: Value, lanes: list[int]) -> Value:
-        order = constant(lanes, self.of(_WORD))
+        order = constant(lanes, ir.VectorType(_WORD, len(lanes)))
         return Value(builder().shuffle_vector(a.llvm, b.llvm, order.llvm))
 
     def first(self, count: Int) -> Value:
@@ -71,10 +72,25 @@ class Simd:
     def store(self, address: Int, value: Value, mask: Value | None = None) -> None:
         if mask is None:
             write(address, value)
+        elif HAS_AVX512:
+            self._store_masked(address, value, mask)
         else:
-            name = f"llvm.masked.store.{type_suffix(self.vector)}.p0"
-            target = pointer(address, self.vector)
-            call(name, value, target, constant(1, _WORD), mask, returns=ir.VoidType())
+            self._store_in_pieces(address, value, mask)
+
+    def _store_masked(self, address: Int, value: Value, mask: Value) -> None:
+        name = f"llvm.masked.store.{type_suffix(self.vector)}.p0"
+        target = pointer(address, self.vector)
+        call(name, value, target, constant(1, _WORD), mask, returns=ir.VoidType())
+
+    def _store_in_pieces(self, address: Int, value: Value, mask: Value) -> None:
+        """Older masked stores take some twenty cycles on AMD, so whole halves go without one."""
+        bits, sizes = self.bits(mask), (self.lanes, self.lanes // 2)
+        fits = [bits == (1 << size) - 1 for size in sizes]
+        for size, fit in zip(sizes, fits, strict=True):
+            with when(fit):
+                write(address, self.shuffle(value, value, list(range(size))))
+        with when(~(fits[0] | fits[1])):
+            self._store_masked(address, value, mask)
 
     def store_first_lane(self, address: Int, value: Value) -> None:
         write(address, Value(builder().extract_element(value.llvm, _WORD(0))))

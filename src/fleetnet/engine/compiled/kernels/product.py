@@ -13,7 +13,7 @@ from fleetnet.engine.compiled.kernels.tiles import (
     Tiler,
     tile_heights,
 )
-from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.compiled.processor import CYCLES_PER_VECTOR, VECTOR_BYTES
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
     INT,
@@ -82,8 +82,9 @@ def skipping_threshold(rows: int, inner: int, vectors: int, accumulates: bool) -
         return 257
     width = vectors / -(-vectors // SPARSE_VECTORS)
     # Cycles for one element of `a`. In a small tile, each sum waits for the one before.
-    dense = width * 0.55 if rows >= 4 else max(1.2 * width, 4 / rows)
-    each_nonzero, each_element = max(4, 0.7 * width), 30 / min(max(inner, 16), _SPARSE_DEPTH)
+    least = width * CYCLES_PER_VECTOR
+    dense = 1.1 * least if rows >= 4 else max(2.4 * least, 4 / rows)
+    each_nonzero, each_element = max(4, 1.4 * least), 30 / min(max(inner, 16), _SPARSE_DEPTH)
     return max(0, int(256 * (dense - each_element) / each_nonzero))
 
 
