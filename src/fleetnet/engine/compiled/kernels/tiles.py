@@ -14,7 +14,7 @@ from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import Int, Value, Variable, in_register, select
 
 DENSE_VECTORS = 4 if VECTOR_REGISTERS == 32 else 3
-SPARSE_VECTORS = 8
+SPARSE_VECTORS = 8 if VECTOR_BYTES == 64 else 14
 """The widest tiles: several rows when dense, and one row when zeros are skipped."""
 
 
