@@ -66,6 +66,6 @@ def yield_core() -> None:
 
 @staged
 def prefetch(address: Int) -> None:
-    """Asks for a line to be brought into the cache. Any address is safe."""
-    reading, first_level, data = (constant(flag, _WORD) for flag in (0, 3, 1))
-    call("llvm.prefetch.p0", pointer(address, _BYTE), reading, first_level, data, returns=_VOID)
+    """Asks for a line in L2, which can wait for more at once than L1. Any address is safe."""
+    reading, second_level, data = (constant(flag, _WORD) for flag in (0, 2, 1))
+    call("llvm.prefetch.p0", pointer(address, _BYTE), reading, second_level, data, returns=_VOID)
