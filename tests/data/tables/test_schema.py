@@ -116,3 +116,15 @@ def test_a_long_table_is_judged_by_all_its_rows_and_keeps_their_order():
     table = {f"x{n}": rare * n for n in range(1, 8)}
     frame, _ = Schema.learn(table).apply(table)
     assert frame.row(31_234) == (1, 2, 3, 4, 5, 6, 7)
+
+
+def test_a_column_that_cannot_tell_changes_convention_with_the_others(saved):
+    german = "a;b;c;start;end\n1,5;2,5;1,25;13/01/1970;14/01/1970\n2;3;4;15/01/1970;16/01/1970\n"
+    schema = Schema.learn(read_table(saved(german)))
+    american = "a,b,c,start,end\n1.5,2.5,1.250,01/13/1970,02/01/1970\n2,3,4,01/14/1970,02/01/1970\n"
+    rows, notes = applied(schema, read_table(saved(american)))
+    assert rows[0] == (1.5, 2.5, 1.25, 12 * 86_400, FEBRUARY_FIRST)
+    assert any(note.startswith("c: read as 'number'") for note in notes)
+    unchanged = "a;b;c;start;end\n1,5;2,5;1.250;13/01/1970;01/02/1970\n"
+    rows, notes = applied(schema, read_table(saved(unchanged)))
+    assert (rows, notes) == ([(1.5, 2.5, 1250, 12 * 86_400, FEBRUARY_FIRST)], [])

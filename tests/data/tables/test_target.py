@@ -16,9 +16,9 @@ def split(cells, **options):
     [(None, "kind"), ("price", "Price"), (1, "Price"), ("1", "Price"), (-2, "2")],
 )
 def test_the_target_is_a_name_or_a_position(target, name):
-    data = split_target(TABLE, target, ignore=[0])
+    data = split_target(TABLE, target)
     assert data.name == name
-    assert set(data.X.names) == {"Price", "2", "kind"} - {name}
+    assert set(data.X.names) == {"id", "Price", "2", "kind"} - {name}
 
 
 def test_a_misspelt_target_lists_the_columns(saved):
@@ -91,10 +91,13 @@ def test_labels_take_a_models_spelling(cells, classes, y):
         (["a", "b"], {"task": "regression"}, "holds no numbers"),
         (["2024-01-01", "2024-01-02"], {}, "holds a date"),
         ([f"u{n}" for n in range(20)], {}, "differs in most rows"),
-        ([1, 2], {"target": "y", "ignore": ["y"]}, "cannot be ignored"),
-        ([1, 2], {"ignore": ["x"]}, "no column to learn from"),
     ],
 )
 def test_a_target_that_cannot_be_learnt_is_refused(cells, options, message):
     with pytest.raises(InputError, match=message):
         split(cells, **options)
+
+
+def test_a_target_alone_is_refused():
+    with pytest.raises(InputError, match="no column to learn from"):
+        split_target({"y": [1, 2]})

@@ -1,7 +1,8 @@
 """The types of column. Each is plain data, and knows how to turn cells into values."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import polars as pl
 from pydantic import Field
@@ -9,9 +10,13 @@ from pydantic.dataclasses import dataclass
 
 from fleetnet.data.tables import dates, numbers
 from fleetnet.data.tables.cells import GAPS, LIKELY_GAPS, TRUTHS, as_text, sample, spread, tidy
+from fleetnet.data.tables.conventions import Evidence
 from fleetnet.data.tables.table import DecimalMark, Table
 
 _ROWS_TO_REPAY_A_JOIN = 500
+
+Peers: TypeAlias = Callable[[], Evidence[Any]]
+"""Weighs the columns that shared a convention in training. It is slow, and seldom needed."""
 
 
 @dataclass(frozen=True)
@@ -20,11 +25,20 @@ class _Column:
     has_gaps: bool = False
     """Whether any training row had no value."""
 
+    @property
+    def convention(self) -> Hashable:
+        """It is equal for columns that would change their spelling together."""
+        return None
+
     def parse(self, cells: pl.Series) -> pl.Series:
         """A value for each cell, or null."""
         raise NotImplementedError
 
-    def suited_to(self, cells: pl.Series, table: Table) -> Self:
+    def evidence(self, cells: pl.Series) -> Evidence[Any]:
+        """What the spelling of new cells says of their convention."""
+        return Evidence()
+
+    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
         """This column, with another convention if the new cells demand it or the user states it."""
         return self
 
@@ -39,14 +53,22 @@ class Number(_Column):
     """The other mark sets off thousands. None if training's table showed neither."""
     unit: str = ""
 
+    @property
+    def convention(self) -> Hashable:
+        return self.kind, self.decimal
+
     def parse(self, cells: pl.Series) -> pl.Series:
         return numbers.parse_numbers(cells, self.decimal, self.unit)
 
-    def suited_to(self, cells: pl.Series, table: Table) -> Self:
+    def evidence(self, cells: pl.Series) -> Evidence[DecimalMark]:
+        is_parsed = cells.dtype.is_numeric()
+        return Evidence() if is_parsed else numbers.decimal_evidence(sample(cells), self.unit)
+
+    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
         if cells.dtype.is_numeric():
             return self
-        evidence = numbers.decimal_evidence(sample(cells), self.unit)
-        decimal = table.decimal or evidence.revise(self.decimal)
+        evidence = self.evidence(cells)
+        decimal = table.decimal or evidence.revise(self.decimal, peers)
         decimal = decimal or numbers.choose_decimal(self.name, evidence, None, table.separator)
         return replace(self, decimal=decimal)
 
@@ -61,17 +83,24 @@ class Date(_Column):
     day_first: bool | None = None
     """None if training's dates all began with the year, or named the month."""
 
+    @property
+    def convention(self) -> Hashable:
+        return self.kind, self.day_first
+
     def parse(self, cells: pl.Series) -> pl.Series:
         seconds = dates.parse_dates(cells, self.day_first)
         if not seconds.has_nulls():
             return seconds
         return seconds.fill_null(dates.parse_day_numbers(numbers.parse_numbers(cells, None)))
 
-    def suited_to(self, cells: pl.Series, table: Table) -> Self:
+    def evidence(self, cells: pl.Series) -> Evidence[bool]:
+        return dates.order_evidence(sample(cells))
+
+    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
         if table.day_first is not None:
             return replace(self, day_first=table.day_first)
-        evidence = dates.order_evidence(sample(cells))
-        day_first = evidence.revise(self.day_first)
+        evidence = self.evidence(cells)
+        day_first = evidence.revise(self.day_first, peers)
         if day_first is None:
             day_first = dates.choose_order(self.name, evidence, None)
         return replace(self, day_first=day_first)

@@ -1,7 +1,7 @@
 """Telling which of two conventions a column follows: is 1.234 a thousand, is 01/02 in January?"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
@@ -29,6 +29,10 @@ class Evidence(Generic[Convention]):
         doubtful = text.filter(by_one != by_other)
         return cls(+Counter(votes), len(doubtful), doubtful[0] if len(doubtful) else "")
 
+    @classmethod
+    def pool(cls, columns: Iterable[Self]) -> Self:
+        return cls(sum((column.votes for column in columns), Counter()))
+
     @property
     def verdict(self) -> Convention | None:
         """The clear winner, if any. One typing slip does not decide for a hundred cells."""
@@ -44,8 +48,16 @@ class Evidence(Generic[Convention]):
             return self.verdict
         return usual if set(self.votes) <= {usual} else None
 
-    def revise(self, learnt: Convention | None) -> Convention | None:
-        """Training's convention, unless the column has plainly changed to the other one."""
+    def revise(self, learnt: Convention | None, peers: Callable[[], Self]) -> Convention | None:
+        """Training's convention, unless the column has plainly changed to the other one.
+
+        A column whose own cells cannot tell changes with its `peers`, which shared its convention.
+        """
+        own = self._revised(learnt)
+        is_open = own == learnt and self.doubts and learnt not in self.votes
+        return peers()._revised(learnt) if is_open else own
+
+    def _revised(self, learnt: Convention | None) -> Convention | None:
         if learnt is None or (learnt not in self.votes and self.votes.total() > 1):
             return learnt if self.verdict is None else self.verdict
         return learnt

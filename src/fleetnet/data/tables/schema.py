@@ -1,7 +1,8 @@
 """How a model's table was read in training, so that every later table is read in the same way."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import asdict, replace
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import polars as pl
@@ -10,7 +11,8 @@ from pydantic.dataclasses import dataclass
 
 from fleetnet.data.tables import guessing, screening
 from fleetnet.data.tables.cells import as_text, is_gap, sample
-from fleetnet.data.tables.columns import Column, LeftOut
+from fleetnet.data.tables.columns import Column, LeftOut, Peers
+from fleetnet.data.tables.conventions import Evidence
 from fleetnet.data.tables.frames import as_table
 from fleetnet.data.tables.table import Key, Table, counted, listing
 from fleetnet.errors import InputError
@@ -81,11 +83,18 @@ class Schema:
                 f"Its columns are {listing(table.names)}."
             )
 
-        def read(column: Column) -> Reading:
+        def cells(column: Column) -> pl.Series:
             name = table.match(column.name)
-            return _read(column, table.column(name) if name else zeros, table)
+            return table.column(name) if name else pl.zeros(len(table), eager=True)
 
-        zeros = pl.zeros(len(table) if missing else 0, eager=True)
+        @cache
+        def peers(convention: Hashable) -> Evidence[Any]:
+            alike = (column for column in self.used if column.convention == convention)
+            return Evidence.pool(column.evidence(cells(column)) for column in alike)
+
+        def read(column: Column) -> Reading:
+            return _read(column, cells(column), table, partial(peers, column.convention))
+
         return table.each(read, self.used)
 
     def apply(self, data: Any) -> tuple[pl.DataFrame, list[str]]:
@@ -154,8 +163,8 @@ def _choose(surveys: list[_Survey]) -> list[Column]:
     )
 
 
-def _read(learnt: Column, cells: pl.Series, table: Table) -> Reading:
-    column = learnt.suited_to(cells, table)
+def _read(learnt: Column, cells: pl.Series, table: Table, peers: Peers) -> Reading:
+    column = learnt.suited_to(cells, table, peers)
     values = column.parse(cells).alias(column.name)
     notes = []
     if column.describe() != learnt.describe():

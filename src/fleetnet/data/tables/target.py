@@ -1,6 +1,5 @@
 """Taking the target out of a table, and guessing the task from it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -34,7 +33,6 @@ def split_target(
     data: Any,
     target: Key | None = None,
     *,
-    ignore: Iterable[Key] = (),
     task: str | None = None,
     classes: Any = None,
 ) -> Labelled:
@@ -43,12 +41,8 @@ def split_target(
     Labels that differ from a model's `classes` only in spelling come back as those.
     """
     table = as_table(data)
-    ignored = table.find_all(ignore)
-    kept = [name for name in table.names if name not in ignored]
-    name = table.find(target) if target is not None else table.target or (kept or table.names)[-1]
-    if name in ignored:
-        raise InputError(f"{name!r} is the target, so it cannot be ignored.")
-    if len(kept) < 2:
+    name = table.find(target) if target is not None else table.target or table.names[-1]
+    if table.shape[1] < 2:
         raise InputError(
             f"The table has no column to learn from but its target, {name!r}. "
             "If its columns were not told apart, name the --separator."
@@ -67,7 +61,7 @@ def split_target(
             f"The target {name!r} holds no {'numbers' if task == 'regression' else 'labels'}. "
             "Choose another with --target, or another --task."
         )
-    X = replace(table.drop([name, *ignored]), target=name)
+    X = replace(table.drop([name]), target=name)
     y = values.drop_nulls().to_numpy(writable=True)
     return Labelled(
         X[present.to_numpy()] if values.has_nulls() else X,
