@@ -76,3 +76,24 @@ def test_refusals(tmp_path, put):
     (tmp_path / "a/cut.png").write_bytes((tmp_path / "a/whole.png").read_bytes()[:45])
     with pytest.raises(InputError, match=r"cut\.png"):
         read_arrays(str(tmp_path))
+
+
+def test_another_folder_does_not_make_classes_of_the_parts(tmp_path, put):
+    for name in ["train/x/1.png", "train/y/1.png", "test/x/1.png", "samples/1.png"]:
+        put(name)
+    data = read_arrays(str(tmp_path))
+    assert (data.train.y.tolist(), data.test.y.tolist()) == (["x", "y"], ["x"])
+    assert "samples" in data.notes[0]
+
+
+def test_parts_without_classes_are_not_classes_themselves(tmp_path, put):
+    put("a/train/cat.1.png"), put("a/test/1.png")
+    data = read_arrays(str(tmp_path / "a"))
+    assert (data.train.y, data.test.y) == (None, None)
+    put("b/train_cats/1.png"), put("b/train_dogs/1.png")
+    assert read_arrays(str(tmp_path / "b")).train.y.tolist() == ["train_cats", "train_dogs"]
+
+
+def test_without_labels_no_picture_is_left_out(tmp_path, put):
+    put("1.png"), put("older/2.png")
+    assert read_arrays(str(tmp_path), labelled=False).files == {"train": ["1.png", "older/2.png"]}

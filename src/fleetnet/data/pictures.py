@@ -26,27 +26,30 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def read_pictures(source: Path, shape: Shape | None = None, side: int | None = None) -> Dataset:
+def read_pictures(
+    source: Path, shape: Shape | None = None, side: int | None = None, labelled: bool = True
+) -> Dataset:
     """Reads `class/picture`, `train/class/picture` and so on, or pictures without classes.
 
     Args:
         source: A folder, or one picture.
         shape: (height, width) or (height, width, channels), if a model has already fixed it.
         side: Otherwise, the longer side in pixels. By default it is the usual one, up to 64.
+        labelled: Whether classes are wanted, so that pictures without one are left out.
     """
     root = source if source.is_dir() else source.parent
     everything = _visible_files(source) if source.is_dir() else [source]
-    listed = _listing([path.relative_to(root) for path in everything if is_picture(path)])
+    listed = _listing([path.relative_to(root) for path in everything if is_picture(path)], labelled)
     if not listed:
         raise InputError(
             f"{source} holds no pictures or IDX files. Give it a subfolder of pictures "
             "for each class, or name one file."
         )
-    paths = [root / file for labelled in listed.values() for file in labelled]
+    paths = [root / file for classes in listed.values() for file in classes]
     X = _stack(paths, shape or _usual_size(paths[: len(listed["train"])], side), shape is not None)
     parts, start = {}, 0
-    for name, labelled in listed.items():
-        labels = np.array(list(labelled.values()))
+    for name, classes in listed.items():
+        labels = np.array(list(classes.values()))
         parts[name] = Part(X[start : start + len(labels)], labels if labels[0] else None)
         start += len(labels)
     left_out = sorted(set(everything) - set(paths))
@@ -56,7 +59,7 @@ def read_pictures(source: Path, shape: Shape | None = None, side: int | None = N
         parts.get("valid"),
         parts.get("test"),
         is_images=True,
-        files={name: [file.as_posix() for file in labelled] for name, labelled in listed.items()},
+        files={name: [file.as_posix() for file in classes] for name, classes in listed.items()},
         notes=(f"{note}{left_out[0]}.",) if left_out else (),
     )
 
@@ -70,22 +73,33 @@ def _visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[P
     return [file for p in entries for file in (_visible_files(p, within) if p.is_dir() else [p])]
 
 
-def _listing(files: list[Path]) -> dict[PartName, dict[Path, str]]:
+def _listing(files: list[Path], labelled: bool) -> dict[PartName, dict[Path, str]]:
     """Each part's files with their classes, which are empty if the part has no subfolders."""
-    tops = {file.parts[0] for file in files if len(file.parts) > 1}
-    named = {top: naming.part_of(top) for top in tops}
-    has_classes_within = any(len(file.parts) > 2 for file in files)
-    is_divided = has_classes_within and "train" in named.values() and all(named.values())
+    named = _part_folders(files)
     listed: dict[PartName, dict[Path, str]] = {"train": {}}
     for file in files:
-        if part := named.get(file.parts[0]) if is_divided else "train":
-            folders = file.parts[is_divided:-1]
-            listed.setdefault(part, {})[file] = folders[0] if folders else ""
+        if part := named.get(file.parts[0]) if named else "train":
+            folders = file.parts[bool(named) : -1]
+            listed.setdefault(part, {})[file] = folders[0] if folders and labelled else ""
     return {
-        part: {file: label for file, label in labelled.items() if label} or labelled
-        for part, labelled in listed.items()
-        if labelled
+        part: {file: label for file, label in classes.items() if label} or classes
+        for part, classes in listed.items()
+        if classes
     }
+
+
+def _part_folders(files: list[Path]) -> dict[str, PartName]:
+    """The top folders that are parts of a data set. There are none if the top folders are classes.
+
+    Beside `bus`, `train` is a class. Beside `test` it is a part, whatever else lies there.
+    """
+    tops = {file.parts[0] for file in files if len(file.parts) > 1}
+    named = {top: part for top in tops if (part := naming.part_of(top))}
+    parts = set(named.values())
+    are_all_named = len(named) == len(tops)
+    is_nested = any(named.get(file.parts[0]) == "train" and len(file.parts) > 2 for file in files)
+    signs = are_all_named + is_nested + (len(parts) > 1)
+    return named if "train" in parts and signs >= 2 else {}
 
 
 def _usual_size(paths: list[Path], side: int | None) -> Shape:
