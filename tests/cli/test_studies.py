@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -94,3 +95,26 @@ def test_export_runs_in_onnxruntime(fleetnet, blobs):
     session, X = onnxruntime.InferenceSession("model.onnx"), blobs[0]
     labels = session.run(None, {session.get_inputs()[0].name: X})[0]
     assert labels.tolist() == fn.load("runs/blobs/model.safetensors").predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train",
+        "cv --folds 2",
+        "sweep --restarts 2",
+        "sweep --restarts 2 --test 0",
+        "sweep --restarts 2 --test 0 --folds 2",
+    ],
+)
+def test_a_report_numbers_mistakes_as_the_file_does(fleetnet, command):
+    # Each target is ten times its row's number, and every fifth row has none.
+    lines = [f"{row % 7 / 2},{10 * row if row % 5 else ''}" for row in range(100)]
+    Path("tens.csv").write_text("\n".join(["x,tens", *lines]))
+    fleetnet(f"{command} tens.csv {QUICK} --bags 1 --out run")
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    table = page.partition("<h3>Worst mistakes</h3>")[2].partition("</figure>")[0]
+    cells = re.findall("<td[^>]*>(.*?)</td>", table)
+    assert len(cells) == 40
+    assert [10 * int(row) for row in cells[::4]] == [float(true) for true in cells[1::4]]
+    assert "Target tens" in " ".join(re.sub("<[^>]+>", " ", page).split())

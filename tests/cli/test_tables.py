@@ -5,8 +5,9 @@ import pytest
 
 import fleetnet as fn
 from fleetnet.cli.holding import divide
-from fleetnet.cli.loading import Expected, load_labelled
+from fleetnet.cli.loading import load_labelled
 from fleetnet.cli.options import Holding, Reading
+from fleetnet.cli.rows import Expected
 
 QUICK = "--bags 2 --hidden 32 --epochs 30 --no-report"
 

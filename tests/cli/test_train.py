@@ -121,3 +121,33 @@ def test_letters_from_1_to_26_give_26_outputs_and_bright_floats_are_scaled(fleet
     fleetnet("train letters.npz --epochs 1 --no-report")
     model = fn.load("runs/letters/model.safetensors")
     assert (model.classes.tolist(), model.recipe.standardize) == (list(range(1, 27)), True)
+
+
+def test_images_in_other_units_than_training_s_are_not_answered_silently(fleetnet):
+    X, y = np.random.default_rng(0).integers(256, size=(40, 6, 6)), np.arange(40) % 2
+    np.savez("raw.npz", X=X.astype(float), y=y)
+    np.savez("flat.npz", X=X.reshape(40, -1).astype(np.uint8), y=y)
+    np.savez("bytes.npz", X=X.astype(np.uint8), y=y)
+    Image.fromarray(X[0].astype(np.uint8)).save("one.png")
+    for name in "raw", "flat", "bytes":
+        fleetnet(f"train {name}.npz {QUICK} --out {name}")
+        assert "units" not in fleetnet(f"evaluate {name} {name}.npz").err
+    for line in "predict raw one.png", "evaluate flat bytes.npz", "train raw.npz --test bytes.npz":
+        assert "training's were far larger" in fleetnet(line, status=1).err
+    assert "far smaller" in fleetnet("train bytes.npz --test raw.npz", status=1).err
+    assert "reach 255" in fleetnet("predict bytes raw.npz").err
+
+
+def test_evaluate_says_when_it_is_given_the_training_data(fleetnet, blobs, homes):
+    X, y = blobs
+    np.savez("others.npz", X=X + 1, y=y)
+    for data in "homes.csv", "blobs.npz":
+        fleetnet(f"train {data} {QUICK} --bags 1 --out run --overwrite")
+        assert "trained on" in fleetnet(f"evaluate run {data}").out
+    assert "trained on" not in fleetnet("evaluate run others.npz").out
+
+
+def test_predictions_are_not_saved_under_another_format_s_name(fleetnet, blobs):
+    fleetnet(f"train blobs.npz {QUICK} --out run")
+    assert "--out p.csv" in fleetnet("predict run blobs.npz --out p.xlsx", status=1).err
+    assert not Path("p.xlsx").exists()

@@ -193,3 +193,11 @@ def test_bad_arguments_leave_an_earlier_report_as_it_was(model, tmp_path):
     with pytest.raises(fn.InputError, match="test must be a pair"):
         fn.write_report(model, path, test=IMAGES)
     assert path.read_text() == "earlier"
+
+
+def test_a_sweep_by_folds_without_validation_curves_shows_its_training_curves(report):
+    train = IMAGES, IMAGES[:, 0, 0]
+    result = fn.sweep(RECIPE, {"calibrate": [False, True]}, *train, folds=2)
+    assert {"Training loss", "Training error"} <= set(report(result, train=train).drawings)
+    ax = fn.plots.sweep_curves(result, ax=matplotlib.figure.Figure().add_subplot())
+    assert list(ax.lines[0].get_ydata()) == result.best.validation.models[0].history.train_loss

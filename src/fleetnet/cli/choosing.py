@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from fleetnet.cli.loading import Data, Expected, load_labelled
+from fleetnet.cli.loading import load_labelled
 from fleetnet.cli.options import Reading, Ties
 from fleetnet.cli.presets import PRESETS, Outline, PresetName
 from fleetnet.cli.recipe_flags import RecipeFlags
+from fleetnet.cli.rows import Data, Expected
 from fleetnet.cli.text import describe_recipe, say
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Output

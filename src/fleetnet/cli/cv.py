@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fleetnet.cli.choosing import prepare, suited_to
-from fleetnet.cli.loading import Rows
 from fleetnet.cli.options import Output, Reading, Spreading, Ties
 from fleetnet.cli.recipe_flags import RecipeFlags
+from fleetnet.cli.rows import Rows
 from fleetnet.cli.run_folder import PREDICTIONS, run_folder
 from fleetnet.cli.scoring import estimates_data, print_estimates
 from fleetnet.cli.text import print_json, print_readings, print_table
@@ -69,7 +69,8 @@ def cv(
             print_json(facts | _to_data(result, comparison, curve) | {"out": str(folder.path)})
         else:
             _print(result, comparison, curve, rows)
-        folder.write_report(result, train=rows.pair, facts={"Training time": f"{seconds:.1f} s"})
+        timing = {"Training time": f"{seconds:.1f} s"}
+        folder.write_report(result, train=rows.pair, rows=rows.places, facts=timing)
 
 
 def _write_predictions(result: CrossValidation, rows: Rows, path: Path) -> None:

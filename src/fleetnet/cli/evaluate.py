@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from fleetnet.cli.loading import Expected, load_labelled, say_notices
+from fleetnet.cli.loading import load_labelled, say_notices
 from fleetnet.cli.options import Count, Format, Reading, Switch, Ties
+from fleetnet.cli.rows import Expected
 from fleetnet.cli.run_folder import load_model
 from fleetnet.cli.scoring import Score, print_estimates
+from fleetnet.cli.split_record import marked_if_seen
 from fleetnet.cli.text import print_json
 from fleetnet.data.dataset import PartName
 
@@ -36,8 +38,8 @@ def evaluate(
     reading = Reading(**vars(form), target=target)
     rows = load_labelled(data, reading, ties, Expected.by(trained)).part(part)
     say_notices(trained, rows.X)
-    score = Score(trained, rows, ties.metric, threads)
+    score = Score(trained, marked_if_seen(rows, trained, model), ties.metric, threads)
     if json:
         print_json({"task": trained.task.name, **score.to_data()})
     else:
-        print_estimates("The model has", score.estimates, rows)
+        print_estimates("The model has", score.estimates, score.rows)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.cli.loading import PART_WORDS, Data, Expected, Rows, load_labelled
+from fleetnet.cli.brightness import level_of
+from fleetnet.cli.loading import load_labelled
 from fleetnet.cli.options import Holding, Reading, Ties
+from fleetnet.cli.rows import PART_WORDS, Data, Expected, Rows
 from fleetnet.data.dataset import PartName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
@@ -46,10 +48,12 @@ class Division:
         """The arguments of `write_report`."""
         named = {"Validated on": self.valid, "Tested on": self.test}
         facts = {name: str(rows) for name, rows in named.items() if rows is not None}
+        train = self.train
         return {
-            "train": self.train.pair,
+            "train": train.pair,
             "valid": self.valid and self.valid.pair,
             "test": self.test and self.test.pair,
+            "rows": (self.test or self.valid or train).places,
             "facts": facts | {"Training time": f"{seconds:.1f} s"},
         }
 
@@ -118,7 +122,7 @@ def _expected(data: Data, task: TaskName) -> Expected:
     has_labels = task == "classification" and as_labels(pool.y).ndim == 1
     classes = np.unique(pool.y) if has_labels else None
     if data.kind != "table":
-        return Expected(pool.X.shape[1:], task, classes)
+        return Expected(pool.X.shape[1:], task, classes, level=level_of(pool.X))
     from fleetnet.cli import tables
 
     return Expected(None, task, classes, tables.preview_schema(data))

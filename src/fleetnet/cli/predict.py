@@ -1,15 +1,16 @@
 """`fleetnet predict`."""
 
 from pathlib import Path
-from typing import Any
 
-from fleetnet.cli.loading import Expected, chosen_part, load_arrays, say_notices
+from fleetnet.cli.loading import load_unlabelled, say_notices
 from fleetnet.cli.options import Count, Format, Names
+from fleetnet.cli.rows import Expected
 from fleetnet.cli.run_folder import load_model, model_file
 from fleetnet.cli.text import say
 from fleetnet.data.dataset import PartName
 from fleetnet.errors import InputError
-from fleetnet.training.model import Model
+
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".json", ".npy", ".npz", ".gz", ".zip", ".safetensors")
 
 
 def predict(
@@ -39,7 +40,9 @@ def predict(
     for source in (model_file(model), Path(data)):
         if out is not None and out.exists() and source.exists() and out.samefile(source):
             raise InputError(f"The predictions would replace {source}: choose another --out.")
-    X, kept = _read(trained, data, form, keep, part)
+    if out is not None and out.suffix.lower() in _NOT_CSV:
+        raise InputError(f"Predictions are written as CSV: use --out {out.with_suffix('.csv')}.")
+    X, kept = load_unlabelled(data, form, keep, part, Expected.by(trained))
     say_notices(trained, X)
     outputs, task = trained.outputs(X, threads=threads), trained.task
     probabilities = task.probabilities(outputs) if hasattr(task, "probabilities") else None
@@ -48,21 +51,3 @@ def predict(
     write_csv(kept | columns, out)
     if out is not None:
         say(f"Wrote {len(outputs):,} rows to {out}")
-
-
-def _read(
-    model: Model, source: str, form: Format, keep: tuple[str, ...], part: PartName | None
-) -> tuple[Any, dict[str, Any]]:
-    """The inputs, and the columns that go before the predictions."""
-    expected = Expected.by(model)
-    dataset = load_arrays(source, expected)
-    if dataset is None:
-        from fleetnet.cli import tables
-
-        return tables.load_unlabelled(source, form, keep, expected)
-    if keep:
-        raise InputError(f"--keep names a table's columns, but {source} is not a table.")
-    name = chosen_part(list(dataset.parts), part)
-    if len(dataset.parts) > 1:
-        say(f"Predicting the {name} part of {source}.")
-    return dataset.parts[name].X, {"file": dataset.files[name]} if dataset.files else {}

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from cyclopts import Parameter
 
 from fleetnet.cli.holding import divide, usual_valid_share
-from fleetnet.cli.loading import Expected, load_labelled
+from fleetnet.cli.loading import load_labelled
 from fleetnet.cli.options import Count, Holding, Output, Reading
 from fleetnet.cli.recipe_flags import assignments
+from fleetnet.cli.rows import Expected
 from fleetnet.cli.run_folder import MODEL, load_model, model_file, run_folder
 from fleetnet.cli.scoring import Score
 from fleetnet.cli.split_record import as_before, save_split, vetted
@@ -78,7 +79,7 @@ def prune(
         )
         seconds = perf_counter() - began
         folder.save(pruned.recipe, pruned)
-        save_split(folder, holding, rows)
+        save_split(folder, holding, rows, pruned)
 
         judged, train_y = rows.test or rows.valid, rows.pool.y[rows.numbers]
 
@@ -93,8 +94,8 @@ def prune(
         else:
             header = ["", "Parameters", "Bytes", f"On {judged}" if judged else ""]
             print_table(header, [["Before", *before.cells()], ["After", *after.cells()]])
-        details = after.score.for_report() if after.score else {}
-        folder.write_report(pruned, **rows.for_report(seconds), **details)
+        assessment = after.score and after.score.assessment
+        folder.write_report(pruned, assessment=assessment, **rows.for_report(seconds))
 
 
 class Stage(NamedTuple):

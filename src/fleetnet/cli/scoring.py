@@ -4,7 +4,7 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
-from fleetnet.cli.loading import Rows
+from fleetnet.cli.rows import Rows
 from fleetnet.cli.text import print_table
 from fleetnet.engine import Array
 from fleetnet.studies.assessment import assess
@@ -27,9 +27,6 @@ class Score:
             model, *rows.pair, metric=metric, train_y=train_y, threads=threads, **rows.ties
         )
         self.estimates = self.assessment.estimates
-
-    def for_report(self) -> dict[str, Any]:
-        return {"assessment": self.assessment, "rows": self.rows.places}
 
     def to_data(self) -> dict[str, Any]:
         place = {"rows": len(self.rows), "scored_on": str(self.rows)}

@@ -97,7 +97,7 @@ def sweep(
             score = Score(winner, rows.test, holding.metric, spreading.threads, train.y)
             result = _with_test(result, score.assessment)
         folder.save(result.best.recipe, winner)
-        save_split(folder, holding, rows)
+        save_split(folder, holding, rows, winner)
         _write_trials(result, folder.path / TRIALS)
         print_readings(winner)
         if result.reused:

@@ -5,8 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from fleetnet.cli.loading import Data, Expected, Rows
 from fleetnet.cli.options import Format, Reading, Ties
+from fleetnet.cli.rows import Data, Expected, Rows
 from fleetnet.cli.text import say
 from fleetnet.data.tables import Schema, Table, read_table, split_target
 from fleetnet.data.tables.cells import as_text, sample

@@ -11,9 +11,9 @@ from cyclopts import Parameter
 
 from fleetnet.cli.choosing import prepare
 from fleetnet.cli.holding import divide, usual_valid_share
-from fleetnet.cli.loading import Expected
 from fleetnet.cli.options import Count, Holding, Output, Reading, Switch
 from fleetnet.cli.recipe_flags import RecipeFlags
+from fleetnet.cli.rows import Expected
 from fleetnet.cli.run_folder import RECIPE, RunFolder, load_model, run_folder
 from fleetnet.cli.scoring import Score, inner_validation, print_scores
 from fleetnet.cli.split_record import as_before, save_split, vetted
@@ -69,7 +69,7 @@ def train(
             )
         seconds = perf_counter() - began
         folder.save(model.recipe, model)
-        save_split(folder, holding, rows)
+        save_split(folder, holding, rows, model)
         print_readings(model)
         say(f"Trained {model.parameter_count:,} parameters in {seconds:.1f} s; {_ending(model)}.")
 
@@ -84,8 +84,8 @@ def train(
             print_json(facts | _to_data(model, valid, test) | ending)
         else:
             print_scores(valid, test)
-        details = judged.for_report() if (judged := test or valid) else {}
-        folder.write_report(model, **rows.for_report(seconds), **details)
+        assessment = judged.assessment if (judged := test or valid) else None
+        folder.write_report(model, assessment=assessment, **rows.for_report(seconds))
         folder.discard_checkpoint()
 
 

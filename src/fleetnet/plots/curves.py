@@ -50,11 +50,14 @@ def training_curves(
 def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = None) -> Axes:
     """Every trial's validation curve: the best few in colour, the rest in grey.
 
-    A trial scored by folds shows its first fold.
+    A trial scored by folds shows its first fold. If any has no validation curve, as some
+    recipes' folds do not, the training curves are drawn.
     """
     _check(measure)
     ax, trials = axes(ax), [trial for trial in sweep.ranked if not trial.diverged]
-    curves = [getattr(_validated(trial).history, f"valid_{measure}") for trial in trials]
+    part = curves_part(sweep)
+    field = f"{'valid' if part == 'validation' else 'train'}_{measure}"
+    curves = [getattr(_validated(trial).history, field) for trial in trials]
     legend = {}
     for rank, (trial, values) in enumerate(zip(trials, curves, strict=True)):
         if rank < len(SERIES):
@@ -63,7 +66,7 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
         else:
             line = _curve(ax, values, color=GREY, linewidth=0.7, alpha=0.5)
             legend[f"{len(trials) - len(SERIES)} more"] = line
-    _finish(ax, measure, _validated(trials[0]), "validation ", curves[: len(SERIES)])
+    _finish(ax, measure, _validated(trials[0]), f"{part} ", curves[: len(SERIES)])
     # Trials that blew up would flatten the rest, so they run off the top.
     shown = np.concatenate(curves)
     shown = shown[shown <= 1.5 * max(map(max, curves[: len(SERIES)]))]
@@ -74,6 +77,12 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
     columns = 2 if max(map(len, legend)) > 18 else 4
     ax.legend(legend.values(), legend, frameon=False, ncols=columns, columnspacing=1, **below)
     return ax
+
+
+def curves_part(sweep: Sweep) -> Literal["validation", "training"]:
+    """The rows for which every trial has a curve."""
+    histories = (_validated(trial).history for trial in sweep.trials if not trial.diverged)
+    return "validation" if all(history.valid_loss for history in histories) else "training"
 
 
 def _validated(trial: Trial) -> Model:

@@ -31,14 +31,23 @@ def held_out(title: str, model: Model, found: Assessment, given: Any, rows: Any)
     return [answered] if model.encoder is None else [answered, _columns([(model, X, y)])]
 
 
-def out_of_fold(title: str, result: CrossValidation, train: Any) -> list[Section]:
-    model, predictions = result.models[0], result.out_of_fold
+def out_of_fold(title: str, result: CrossValidation, train: Any, rows: Any) -> list[Section]:
+    model, predictions, rows = result.models[0], result.out_of_fold, in_source(result.rows, rows)
     if train is None or not (takes_pictures(model) or model.encoder):
-        return [answers(title, predictions, rows=result.rows)]
+        return [answers(title, predictions, rows=rows)]
     if model.encoder is None:
         return [answers(title, predictions, _pictures(model, rows_of(train, result.rows)[0]))]
     folds: list[Any] = [(fold.model, *rows_of(train, fold.rows)) for fold in result.folds]
-    return [answers(title, predictions, rows=result.rows), _columns(folds)]
+    return [answers(title, predictions, rows=rows), _columns(folds)]
+
+
+def in_source(held: Any, numbers: Any) -> Any:
+    """The numbers of the rows that a study `held` out of its X, given those of all that X."""
+    if held is None or numbers is None:
+        return numbers if held is None else held
+    if np.ndim(numbers) != 1 or held.max() >= len(numbers):
+        raise InputError("rows must number each of the rows that the study had.")
+    return np.asarray(numbers)[held]
 
 
 def rows_of(train: Any, rows: Any) -> Any:

@@ -10,7 +10,7 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.plots.canvas import metric_name
 from fleetnet.reports import sections
-from fleetnet.reports.held_out import held_out, out_of_fold, rows_of
+from fleetnet.reports.held_out import held_out, in_source, out_of_fold, rows_of
 from fleetnet.reports.page import Page, Plot, Section, Table
 from fleetnet.reports.trials import trials
 from fleetnet.reports.verdict import verdict
@@ -47,7 +47,8 @@ def write_report(
         valid: `(X, y)` to judge a model on, if there is no `test`; or those that a sweep was given.
         test: `(X, y)` that nothing was fitted or chosen on.
         assessment: What `assess` made of a model's judged rows, for another metric or interval.
-        rows: The numbers of a model's judged rows in their source, by which to list its mistakes.
+        rows: The numbers by which to list mistakes, one for each row of the pair that holds the
+            judged rows: `test`, or else `valid`, or else `train`.
         title: The data's name.
         facts: Names and values to add under the title.
     """
@@ -57,9 +58,9 @@ def write_report(
     if isinstance(result, Model):
         page = _run(result, train, valid, test, assessment, rows)
     elif isinstance(result, CrossValidation):
-        page = _cross_validation(result, train)
+        page = _cross_validation(result, train, rows)
     elif isinstance(result, Sweep):
-        page = _sweep(result, train, valid, test)
+        page = _sweep(result, train, valid, test, rows)
     else:
         raise InputError(
             "write_report takes a model, or the result of cross_validate or sweep, "
@@ -100,9 +101,9 @@ def _run(
     )
 
 
-def _cross_validation(result: CrossValidation, train: Any) -> Page:
+def _cross_validation(result: CrossValidation, train: Any, rows: Any) -> Page:
     model, estimates = result.models[0], result.estimates
-    rows = [
+    lines = [
         [
             number,
             f"{len(fold.train_rows):,}",
@@ -122,8 +123,8 @@ def _cross_validation(result: CrossValidation, train: Any) -> Page:
         verdict(model.recipe, [m.history for m in result.models], estimates),
         [
             sections.training("Training", result, model),
-            Section("Folds", [scores, Table("By fold", header, rows)]),
-            *out_of_fold("Each row, by the fold that held it out", result, train),
+            Section("Folds", [scores, Table("By fold", header, lines)]),
+            *out_of_fold("Each row, by the fold that held it out", result, train, rows),
             sections.weights("Weights in fold 1", model),
             sections.recipe("Recipe", model),
         ],
@@ -131,24 +132,24 @@ def _cross_validation(result: CrossValidation, train: Any) -> Page:
     )
 
 
-def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
+def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any, rows: Any) -> Page:
     best, model, chosen = sweep.best, sweep.best.fitted, sweep.best.validation
     assert model is not None and chosen is not None
     if sweep.test is not None:
         scored_on = f"of the winner, on {len(sweep.test.predictions):,} test rows"
         given = rows_of(train, sweep.test_rows) if test is None else test
-        details = held_out("The winner on the test rows", model, sweep.test, given, sweep.test_rows)
+        rows = in_source(sweep.test_rows, rows)
+        details = held_out("The winner on the test rows", model, sweep.test, given, rows)
         warning = _ALL_TESTED if sweep.tested_all else ""
     else:
         scored_on = f"of the winner, on {sweep.scored_on}"
         warning = f"These rows chose the winner, which flatters its score. {_GIVE_TEST}"
         if isinstance(chosen, CrossValidation):
-            details = out_of_fold("The winner on its folds", chosen, train)
+            details = out_of_fold("The winner on its folds", chosen, train, rows)
         else:
             given = rows_of(train, sweep.valid_rows) if valid is None else valid
-            details = held_out(
-                "The winner on the validation rows", model, chosen, given, sweep.valid_rows
-            )
+            rows = in_source(sweep.valid_rows, rows)
+            details = held_out("The winner on the validation rows", model, chosen, given, rows)
     curves: Model | CrossValidation = model
     histories = model.histories
     if isinstance(chosen, CrossValidation):  # the winner's final fit had no validation rows
@@ -165,15 +166,21 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any) -> Page:
             sections.weights("The winner's weights", model),
             sections.recipe("The winner's recipe", model),
         ],
-        {"Trials": len(sweep.trials), "Chosen on": sweep.scored_on, "Winner": best.label},
+        _target(model)
+        | {"Trials": len(sweep.trials), "Chosen on": sweep.scored_on, "Winner": best.label},
         warning,
     )
+
+
+def _target(model: Model) -> dict[str, Any]:
+    name = model.encoder and model.encoder.schema.target
+    return {"Target": name} if name else {}
 
 
 def _facts(model: Model) -> dict[str, Any]:
     classes = "" if model.classes is None else f", {len(model.classes):,} classes"
     networks = f" in {len(model.networks)} networks" * (len(model.networks) > 1)
-    return {
+    return _target(model) | {
         "Task": f"{model.task.name}{classes}",
         "Parameters": f"{model.parameter_count:,}{networks}",
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from fleetnet import plots
 from fleetnet.plots.canvas import metric_name
+from fleetnet.plots.curves import curves_part
 from fleetnet.reports.page import Plot, Section, Table
 from fleetnet.studies.results import Sweep, Trial
 
@@ -14,7 +15,7 @@ def trials(sweep: Sweep) -> Section:
     caption = f"The best are named by rank, and by {', '.join(paths) or 'seed'}."
     curves = [
         Plot(
-            f"Validation {measure}",
+            f"{curves_part(sweep).title()} {measure}",
             partial(plots.sweep_curves, sweep, measure),
             caption,
             height=3.9,

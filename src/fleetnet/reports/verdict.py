@@ -64,7 +64,7 @@ def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) 
         return Verdict("over-trained", reason, _remedies(recipe, history))
     return Verdict(
         "fine",
-        "The validation loss has levelled off, and the weights that were kept are near its lowest.",
+        "The validation loss stopped falling, and the weights that were kept are near its lowest.",
         "More epochs alone are unlikely to help. To do better, sweep the width and the "
         "regularisation, or find more rows.",
     )
