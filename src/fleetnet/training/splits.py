@@ -40,9 +40,7 @@ def split(X: Any, y: Any, *, valid: float = 0.1, test: float = 0.2, **options: A
     parts = split_rows(y, valid=valid, test=test, **options)
     shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
     if shape[:1] != np.shape(y)[:1]:
-        raise InputError(
-            "X must be an array, list or frame with the same number of rows as y."
-        )
+        raise InputError("X must be an array, list or frame with the same number of rows as y.")
     train, *held = (None if r is None else Part(take_rows(X, r), take_rows(y, r)) for r in parts)
     assert train is not None
     return Dataset(train, valid=held[0], test=held[1])
