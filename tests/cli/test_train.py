@@ -145,6 +145,7 @@ def test_evaluate_says_when_it_is_given_the_training_data(fleetnet, blobs, homes
         fleetnet(f"train {data} {QUICK} --bags 1 --out run --overwrite")
         assert "trained on" in fleetnet(f"evaluate run {data}").out
     assert "trained on" not in fleetnet("evaluate run others.npz").out
+    assert "trained on" in fleetnet("train others.npz --from run --test blobs.npz --no-report").out
 
 
 def test_predictions_are_not_saved_under_another_format_s_name(fleetnet, blobs):

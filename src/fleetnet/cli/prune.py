@@ -57,7 +57,8 @@ def prune(
     with run_folder(output, data, "pruned") as folder:
         loaded = load_labelled(data, reading, holding, expected)
         share = usual_valid_share(retraining)
-        rows = vetted(divide(loaded, holding, reading, whole.task.name, share, expected), model)
+        rows = divide(loaded, holding, reading, whole.task.name, share, expected)
+        rows = vetted(rows, whole, model)
         if epochs != 0:
             shown = changed(retraining, {"epochs": epochs} if epochs and epochs > 0 else {})
             say(f"Recipe, for each of {rounds} rounds:", *describe_recipe(shown))

@@ -102,5 +102,6 @@ class Data:
 def chosen_part(present: list[PartName], wanted: PartName | None) -> PartName:
     """By default the last: test rows if there are any, or else validation rows, or else all."""
     if wanted is not None and wanted not in present:
-        raise InputError(f"The data has no {wanted} part: use --part {' or '.join(present)}.")
+        fix = f"use --part {' or '.join(present)}" if len(present) > 1 else "leave out --part"
+        raise InputError(f"The data has no {wanted} part: {fix}.")
     return wanted or present[-1]

@@ -48,11 +48,13 @@ def as_before(holding: Holding, model: Path) -> Holding:
     return replace(holding, **{name: getattr(before, name) for name in unset})
 
 
-def vetted(rows: Division, model: Path) -> Division:
-    """Marks test rows that were taken from the data, unless they are those of the model's run."""
-    if rows.test is None or not rows.test_is_from_pool:
+def vetted(rows: Division, model: Model, path: Path) -> Division:
+    """Marks test rows that the model at `path` may have been trained on."""
+    if rows.test is None:
         return rows
-    is_same = _read(model).test_rows == _test_digest(rows)
+    if not rows.test_is_from_pool:
+        return replace(rows, test=marked_if_seen(rows.test, model, path))
+    is_same = _read(path).test_rows == _test_digest(rows)
     return rows if is_same else replace(rows, test=replace(rows.test, doubt=_DOUBT))
 
 

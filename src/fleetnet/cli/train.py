@@ -51,7 +51,7 @@ def train(
         recipe = job.recipe
         expected = None if earlier is None else Expected.by(earlier)
         rows = divide(job.data, holding, reading, job.task, usual_valid_share(recipe), expected)
-        rows = rows if start is None else vetted(rows, start)
+        rows = vetted(rows, earlier, start) if earlier and start else rows
         job.announce(rows.counts)
 
         began = perf_counter()
