@@ -135,7 +135,7 @@ def test_images_in_other_units_than_training_s_are_not_answered_silently(fleetne
     for line in "predict raw one.png", "evaluate flat bytes.npz", "train raw.npz --test bytes.npz":
         assert "training's were far larger" in fleetnet(line, status=1).err
     assert "far smaller" in fleetnet("train bytes.npz --test raw.npz", status=1).err
-    assert "reach 255" in fleetnet("predict bytes raw.npz").err
+    assert "far smaller" in fleetnet("predict bytes raw.npz", status=1).err
 
 
 def test_evaluate_says_when_it_is_given_the_training_data(fleetnet, blobs, homes):

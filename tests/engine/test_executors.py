@@ -71,6 +71,16 @@ def test_products(shape, transposed, start, density, dtype):
 
 
 @seeded
+@given(sizes, st.sampled_from([2, 5, 16, 17]), st.sampled_from([3, 96, 500]), dtypes)
+def test_products_that_sum_over_two_axes(rows, length, run, dtype):
+    def fill(plan, random):
+        a = plan.constant(random.normal(size=(rows, length, run)))
+        return [plan.product(a, matrix(plan, random, length * run, 32), out=plan.array((rows, 32)))]
+
+    check(fill, dtype)
+
+
+@seeded
 @given(sizes, sizes, sizes, dtypes)
 def test_sparse_products(rows, inner, columns, dtype):
     def fill(plan, random):

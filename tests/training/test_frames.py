@@ -39,6 +39,12 @@ def test_a_model_takes_its_own_columns_or_nameless_ones(source):
         model.predict(SWAPPED)
 
 
+def test_the_file_keeps_the_names(tmp_path):
+    MODELS["train"]().save(tmp_path / "model.safetensors")
+    with pytest.raises(fn.InputError, match="same columns"):
+        fn.load(tmp_path / "model.safetensors").predict(SWAPPED)
+
+
 @pytest.mark.parametrize("call", CALLS)
 def test_other_frames_must_have_the_same_order(call):
     with pytest.raises(fn.InputError, match="same columns"):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.cli.brightness import level_of
 from fleetnet.cli.loading import load_labelled
 from fleetnet.cli.options import Holding, Reading, Ties
 from fleetnet.cli.rows import PART_WORDS, Data, Expected, Rows
@@ -14,7 +13,7 @@ from fleetnet.data.dataset import PartName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.studies.metrics import metrics_for
-from fleetnet.training.inputs import Inputs, require_finite
+from fleetnet.training.inputs import Inputs, level_of, require_finite
 from fleetnet.training.recipe import Recipe, TaskName
 from fleetnet.training.splits import split_rows
 from fleetnet.training.tasks import as_labels

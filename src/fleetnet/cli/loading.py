@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.cli import brightness
+from fleetnet.cli.brightness import require_same_units
 from fleetnet.cli.options import Format, Reading, Ties
 from fleetnet.cli.rows import PART_WORDS, Data, Expected, Rows, chosen_part
 from fleetnet.cli.text import say
@@ -71,8 +71,8 @@ def _load_arrays(
     say(*dataset.notes)
     if expected.shape is not None:
         dataset = _unflattened(dataset, expected.shape)
-        if dataset.is_images:
-            brightness.check(dataset.train.X, source, expected.level)
+        if dataset.is_images and expected.level is not None:
+            require_same_units(dataset.train.X, source, expected.level)
     return dataset
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from fleetnet.cli import brightness
 from fleetnet.data.dataset import Part, PartName
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
@@ -80,8 +79,7 @@ class Expected:
     def by(cls, model: Model) -> Self:
         if model.encoder is not None:
             return cls(None, model.task.name, model.classes, model.encoder.schema)
-        level = brightness.level_in_training(model.inputs.scaling)
-        return cls(model.inputs.shape, model.task.name, model.classes, level=level)
+        return cls(model.inputs.shape, model.task.name, model.classes, level=model.inputs.level)
 
 
 @dataclass(frozen=True, eq=False)

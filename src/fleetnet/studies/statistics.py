@@ -61,4 +61,5 @@ def wilson(share: float, rows: float) -> Interval:
     """The interval of a proportion. It keeps its width even when every row is right."""
     pull = NormalDist().inv_cdf(_UPPER_TAIL) ** 2 / rows
     margin = sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
+    low, high = ((share + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1))
+    return min(max(low, 0), share), max(min(high, 1), share)  # rounding may miss an end

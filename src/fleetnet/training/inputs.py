@@ -11,6 +11,7 @@ from fleetnet.engine import Array, Plan, Shape, Stream
 from fleetnet.errors import InputError
 
 _CHUNK_ELEMENTS = 1 << 18
+_LEVEL_SAMPLE = 1 << 16
 _REALS = np.dtype(np.float32), np.dtype(np.float64)
 
 Names: TypeAlias = tuple[str, ...]
@@ -48,6 +49,13 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
+def level_of(X: Array, rows: Array | None = None) -> float:
+    """The root mean square of the values, from a sample of some rows, or of all."""
+    rows = np.arange(len(X)) if rows is None else rows
+    sample = X[rows[:: -(-len(rows) * X[0].size // _LEVEL_SAMPLE)]]
+    return float(np.sqrt(np.mean(np.square(sample.astype(float).clip(-1e100, 1e100)))))
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """The shape of one row, and how its values are scaled."""
@@ -55,7 +63,9 @@ class Inputs:
     shape: Shape
     scaling: Scaling | None = None
     names: Names | None = None
-    """Those of the training frame's columns. The model's file does not keep them."""
+    """Those of the training frame's columns."""
+    level: float | None = None
+    """That of the training rows, by which images in other units are told."""
 
     def matrix(self, X: Any, name: str = "X") -> Any:
         """X as a matrix with a row for each example. Its values are not checked."""

@@ -32,6 +32,8 @@ def save(model: Model, path: PathLike) -> None:
     description = {
         "recipe": model.recipe.to_data(),
         "input_shape": list(model.inputs.shape),
+        "input_names": model.inputs.names,
+        "input_level": model.inputs.level,
         "task": _describe_task(model.task),
         "histories": [asdict(history) for history in model.histories],
     }
@@ -53,10 +55,10 @@ def load(path: PathLike) -> Model:
 
 
 def _read_model(description: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    recipe, shape = Recipe.from_data(description["recipe"]), tuple(description["input_shape"])
+    recipe = Recipe.from_data(description["recipe"])
     _require(recipe.loss and not isinstance(recipe.layers[-1], Output), "the recipe")
-    _require(shape and all(type(n) is int and n > 0 for n in shape), "the shape of the inputs")
-    inputs = Inputs(shape, _read_scaling("inputs", arrays, prod(shape)))
+    inputs = _read_inputs(description, arrays)
+    shape = inputs.shape
     histories = [History(**history) for history in description["histories"]]
     _require(histories, "the number of networks")
     networks = []
@@ -72,6 +74,18 @@ def _read_model(description: dict[str, Any], arrays: dict[str, Array]) -> Model:
         model.encoder = Encoder.from_data(description["encoder"], arrays)
         _require(shape == (len(model.encoder.categories),), "the encoding")
     return model
+
+
+def _read_inputs(description: dict[str, Any], arrays: dict[str, Array]) -> Inputs:
+    shape = tuple(description["input_shape"])
+    _require(shape and all(type(n) is int and n > 0 for n in shape), "the shape of the inputs")
+    names, level = description.get("input_names"), description.get("input_level")
+    return Inputs(
+        shape,
+        _read_scaling("inputs", arrays, prod(shape)),
+        None if names is None else tuple(map(str, names)),
+        None if level is None else float(level),
+    )
 
 
 def _tensor_arrays(name: str, tensor: Tensor) -> dict[str, Array]:

@@ -16,6 +16,7 @@ from fleetnet.training.inputs import (
     as_numbers,
     column_names,
     is_sparse,
+    level_of,
     require_finite,
     require_names,
 )
@@ -98,6 +99,8 @@ def pose(
     if start is None:
         recipe, task = inference.settle(recipe, y, inputs.shape)
         scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(matrix))
+        if not is_table and not is_sparse(matrix):
+            inputs = replace(inputs, level=level_of(matrix, fitted))
         if scales_inputs and not is_encoded(recipe):
             inputs = replace(inputs, scaling=Scaling.fit(matrix, fitted, weights))
         task = inference.scaled(task, y, fitted, weights) if scales_targets else task

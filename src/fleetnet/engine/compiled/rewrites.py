@@ -131,7 +131,10 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     if most < 2 or op.accumulate or plan.whole_sums or work < _WORTH_SHARING:
         return [op]
     count, run = 1 << (most.bit_length() - 1), inner // length
-    edges = row_edges(length, count) if by_rows else even_edges(length, count, granule=16)
+    # Parts start on a whole vector, unless each place along the axis is a run of its own.
+    edges = row_edges(length, count) if by_rows else even_edges(length, count, -(-16 // run))
+    if len(edges) == 2:
+        return [op]
     partial = [plan.array(op.shape) for _ in edges[1:]]
     products = [
         Product(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
