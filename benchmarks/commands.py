@@ -59,7 +59,11 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 30_000])
     sizes = parser.parse_args().rows
     write_table("warm.csv", 300)
-    for command in ("train warm.csv", "train mnist --epochs 1 --out warm", "prune warm mnist"):
+    for command in (
+        "train warm.csv",
+        "train mnist --epochs 1 --out warm",
+        "prune warm mnist --keep 0.5",
+    ):
         run(command)
     print_row("Command", "Seconds", "Peak MB", heading=True)
     report(ON_IMAGES)
