@@ -1,6 +1,8 @@
 """What cannot fit in memory is refused before it is allocated."""
 
+import gc
 import tracemalloc
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -90,3 +92,15 @@ def test_the_data_is_not_copied():
         assert tracemalloc.get_traced_memory()[1] < images.nbytes / 2
     finally:
         tracemalloc.stop()
+
+
+def test_a_finished_run_is_freed_without_the_garbage_collector(tmp_path):
+    X, runs = np.eye(8), []
+    recipe = fn.Recipe([fn.Output()], epochs=1)
+    gc.disable()
+    try:
+        note = [lambda run: runs.append(weakref.ref(run))]
+        fn.train(recipe, X, np.arange(8) % 2, checkpoint=tmp_path / "state", callbacks=note)
+        assert [run() for run in runs] == [None]
+    finally:
+        gc.enable()

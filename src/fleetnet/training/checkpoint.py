@@ -42,11 +42,12 @@ class Checkpoint:
     """
 
     def __init__(self, path: Path, run: Run, method: Descent, identity: dict[str, Any]) -> None:
-        self._path, self._run, self._method, self._identity = path, run, method, identity
+        # Holding the run as well would make a cycle, which keeps its data in memory.
+        self._path, self._method, self._identity = path, method, identity
         self._due = 0.0
         self._own_reason = ""
         if path.exists():
-            self._restore()
+            self._restore(run)
         run.callbacks = [self._note_reason, *run.callbacks, self._save_if_due]
 
     def _note_reason(self, run: Run) -> None:
@@ -69,7 +70,7 @@ class Checkpoint:
         write_archive(self._path, "checkpoint", description, self._live_arrays() | best)
         self._due = began + _TIME_BETWEEN_SAVES * (perf_counter() - began)
 
-    def _restore(self) -> None:
+    def _restore(self, run: Run) -> None:
         saved, arrays = read_archive(self._path, "checkpoint")
         for part, present in self._identity.items():
             if saved.get(part) != present:
@@ -77,13 +78,12 @@ class Checkpoint:
                     f"The checkpoint {self._path} comes from a run with other {part}. "
                     "Repeat that run's settings, or delete the file to start afresh."
                 )
-        run, method = self._run, self._method
         for name, array in self._live_arrays().items():
             array[...] = arrays.pop(name)
         run.best = [arrays[f"best.{index}"] for index in range(len(arrays))]
         run.history, run.loss_limit = History(**saved["history"]), saved["loss_limit"]
-        method.updates.optimizer = settings.from_data(saved["optimizer"])
-        method.steps_taken = saved["steps"]
+        self._method.updates.optimizer = settings.from_data(saved["optimizer"])
+        self._method.steps_taken = saved["steps"]
 
     def _live_arrays(self) -> dict[str, Array]:
         return {
