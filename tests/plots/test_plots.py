@@ -53,7 +53,9 @@ def test_a_hundred_classes_get_only_as_many_names_as_fit(ax):
 
 def test_the_reliability_curve_is_scikit_learns(ax):
     p = guesses([0, 1])
-    happened, claimed = calibration.calibration_curve(p.y, p.outputs[:, 1], n_bins=10)
+    happened, claimed = calibration.calibration_curve(
+        p.y, p.outputs[:, 1], n_bins=10, strategy="uniform"
+    )
     curve = labelled(plots.reliability(p, ax=ax), "Observed")
     np.testing.assert_allclose(curve, np.c_[claimed, happened])
 

@@ -85,7 +85,9 @@ def test_a_run_leads_with_its_score_and_shows_every_part(model, run_path):
 
 
 def test_scores_by_class_are_scikit_learns(model, run_path):
-    wanted = np.transpose(precision_recall_fscore_support(TEST[1], model.predict(TEST[0])))
+    wanted = np.transpose(
+        precision_recall_fscore_support(TEST[1], model.predict(TEST[0]), average=None)
+    )
     assert [row[1:] for row in Page(run_path).table("By class")] == [
         [*(f"{share:.1%}" for share in row[:3]), f"{row[3]:.0f}"] for row in wanted
     ]
@@ -152,7 +154,7 @@ def test_a_sweep_without_test_rows_warns_that_its_winner_is_flattered(report):
 def test_several_labels_are_scored_one_by_one(report):
     X, y = IMAGES.reshape(150, -1), (IMAGES[:, 0, :4] > 0.5).astype(int)
     model = fn.train(RECIPE, X, y, executor="numpy")
-    recalls = precision_recall_fscore_support(y, model.predict(X))[1]
+    recalls = precision_recall_fscore_support(y, model.predict(X), average=None)[1]
     table = report(model, test=(X, y)).table("By label")
     assert [row[2] for row in table] == [f"{recall:.1%}" for recall in recalls]
 
