@@ -51,7 +51,7 @@ class Case:
 
     def network(self):
         """With the starting weights that every library gets."""
-        from fleetnet.training.network import Network
+        from fleetnet.model.network import Network
 
         shape = (self.data,) if isinstance(self.data, int) else (28, 28)
         network = Network(self.recipe().layers, shape, self.dtype)
@@ -79,7 +79,7 @@ class Case:
 
 @cache
 def _images(name):
-    from fleetnet.data.idx import read_idx_folder
+    from fleetnet.data.io.idx import read_idx_folder
 
     return (read_idx_folder(Path(name)) if Path(name).is_dir() else fn.datasets.load(name)).train
 

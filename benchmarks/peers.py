@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 import fleetnet as fn
+from fleetnet.model.prediction import Predictor
 
 
 class Fleetnet:
@@ -36,8 +37,7 @@ class Fleetnet:
 
     def outputs(self, X):
         objective, network = self.run.method.objective, self.run.network
-        model = fn.Model(self.case.recipe(), objective.inputs, objective.task, [network], [])
-        return model.outputs(X)
+        return Predictor([network], objective.inputs)(objective.inputs.matrix(X))
 
     def close(self):
         self.orders.put(False)

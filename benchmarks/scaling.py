@@ -13,7 +13,7 @@ import numpy as np
 import fleetnet as fn
 from benchmarks.cases import SIX
 from benchmarks.interleave import best_seconds, print_row
-from fleetnet.engine import available_cores
+from fleetnet.threads import available_cores
 
 CASES = {case.name: case for case in SIX}
 

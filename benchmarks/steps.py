@@ -105,7 +105,7 @@ def main():
     os.environ.update(AVX2 if options.avx2 else {})
 
     from benchmarks import cases
-    from fleetnet.engine import available_cores
+    from fleetnet.threads import available_cores
 
     chosen = {
         "six": cases.SIX,

@@ -1,4 +1,8 @@
-"""What fleetnet raises and warns of. Each message says what to change."""
+"""What fleetnet raises and warns of. Each message says what to change.
+
+A message names an option as Python's callers write it, in backticks: `target=`, `header=False`.
+The command rewrites those as its flags.
+"""
 
 
 class InputError(ValueError):
@@ -11,3 +15,7 @@ class DivergenceError(ArithmeticError):
 
 class TrainingWarning(UserWarning):
     """Training ended, but its result deserves a second look."""
+
+
+class DataWarning(UserWarning):
+    """Something in the data was skipped, guessed or looks wrong. `args[0]` is the `Notice`."""

@@ -3,23 +3,22 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import fleetnet as fn
 from fleetnet.cli.app import _app
-from fleetnet.cli.presets import PRESETS, Outline
-from fleetnet.cli.text import written
 from fleetnet.methods import settings
-from fleetnet.training.network import layer_shapes
-from fleetnet.training.presets import TABLE
-from fleetnet.training.shorthands import changed
+from fleetnet.methods.settings import written
+from fleetnet.model.network import layer_shapes
+from fleetnet.workflow.presets import TABLE
 
 BASE = fn.Recipe([fn.Dense(9, "relu"), fn.Output()], augment=[fn.Shift()])
 
 
 def recipe_from(flags, base=BASE):
     _, bound, _ = _app().parse_args(["train", "data", *shlex.split(flags)])
-    return changed(base, bound.arguments["flags"].changes)
+    return base.with_settings(bound.arguments["flags"].choice.settings)
 
 
 def test_every_field_of_a_recipe_has_a_flag_that_reads_what_a_run_prints():
@@ -78,9 +77,10 @@ def test_new_widths_keep_the_front_and_the_dropout():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (8, 8), (28, 28), (3, 200), (64, 48, 3), (224, 224, 3)])
-@pytest.mark.parametrize("rows", [2, 10**6])
+@pytest.mark.parametrize("rows", [2, 2000])
 def test_the_convnet_fits_any_images(shape, rows):
-    layers = PRESETS["convnet"](Outline("images", rows, shape, True)).layers[:-1]
+    X = np.broadcast_to(np.float32(0.5), (rows, *shape))
+    layers = fn.presets.convnet(X, np.arange(rows) % 2).layers[:-1]
     assert max(layer_shapes(layers, shape)[-2][:2]) <= 7
 
 

@@ -4,10 +4,6 @@ import numpy as np
 import pytest
 
 import fleetnet as fn
-from fleetnet.cli.holding import divide
-from fleetnet.cli.loading import load_labelled
-from fleetnet.cli.options import Holding, Reading
-from fleetnet.cli.rows import Expected
 
 QUICK = "--bags 2 --hidden 32 --epochs 30 --no-report"
 
@@ -67,21 +63,19 @@ def test_a_file_without_a_header(fleetnet, blobs):
     assert [row["prediction"] for row in fleetnet("predict runs/a b.data").csv] == ["0", "1", "2"]
 
 
-def held_out(**flags):
-    holding = Holding(**flags)
-    data = load_labelled("homes.csv", Reading(), holding, Expected())
-    return divide(data, holding, Reading(), "regression", 0.1)
+def held_out(**options):
+    parts = fn.autofit("homes.csv", valid=0.1, bags=1, epochs=1, **options).parts
+    return [part.rows_in_source for part in parts]
 
 
 def test_time_holds_out_the_latest_dates(homes):
-    rows = held_out(time="sold")
-    assert rows.valid.places.tolist() == list(range(140, 160))
-    assert rows.test.places.tolist() == list(range(160, 200))
+    _, valid, test = held_out(time="sold")
+    assert valid.tolist() == list(range(140, 160))
+    assert test.tolist() == list(range(160, 200))
 
 
 def test_a_group_stays_on_one_side_and_is_no_input(fleetnet, homes):
-    rows = held_out(group="agent")
-    agents = [set(places % 10) for places in (rows.numbers, rows.valid.places, rows.test.places)]
+    agents = [set(places % 10) for places in held_out(group="agent")]
     assert sum(map(len, agents)) == 10
     results = fleetnet(f"train homes.csv --group agent {QUICK} --json").json
     assert "agent" not in results["features"]

@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from fleetnet.data.sources import read_arrays
+from fleetnet.data.io.sources import read_arrays
 from fleetnet.errors import InputError
 
 X, Y = np.arange(12.0).reshape(4, 3), np.array([0, 1, 0, 1])
@@ -32,7 +32,7 @@ def read(tmp_path):
 def test_usual_names(read, names):
     data = read(**dict(zip(names, (X, Y), strict=True)), target_names=np.array(["a", "b"]))
     assert (data.train.X.tolist(), data.train.y.tolist()) == (X.tolist(), Y.tolist())
-    assert not data.is_images
+    assert not data.train.is_images
 
 
 def test_three_parts(read):
@@ -41,14 +41,14 @@ def test_three_parts(read):
         **{f"{part}_images": X[:n] for part, n in sizes.items()},
         **{f"{part}_labels": Y[:n] for part, n in sizes.items()},
     )
-    assert [len(part.y) for part in data.parts.values()] == [4, 3, 2]
+    assert [len(part.y) for part in data.by_name.values()] == [4, 3, 2]
 
 
 def test_bytes_are_scaled_and_channels_go_last(read):
     images = np.zeros((4, 3, 8, 9), np.uint8)
     images[:, 2] = 51
     data = read(X=images, y=Y)
-    assert (data.is_images, data.train.X.shape) == (True, (4, 8, 9, 3))
+    assert (data.train.is_images, data.train.X.shape) == (True, (4, 8, 9, 3))
     np.testing.assert_allclose(data.train.X[0, 0, 0], [0, 0, 0.2])
 
 

@@ -14,7 +14,7 @@ from fleetnet.errors import InputError
 
 def test_mnist_is_the_published_set():
     mnist = datasets.load("mnist")
-    assert [part.X.shape for part in mnist.parts.values()] == [
+    assert [part.X.shape for part in mnist.by_name.values()] == [
         (rows, 28, 28) for rows in (50_000, 10_000, 10_000)
     ]
     X, y = mnist.test

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetnet.data.encoding import Encoder
+from fleetnet.data.columns.encoder import Encoder
 from fleetnet.errors import InputError
 
 
@@ -88,14 +88,14 @@ def test_a_date_gives_the_cycles_that_it_spans():
     assert [feature.part for feature in week.columns["when"]] == ["value"]
 
 
-def test_notices_name_the_column_and_what_happened_to_it():
+def test_notices_name_the_column_and_what_happened_to_it(notices):
     encoder, _ = learn({"a": [1.5, 2.5, 3.5], "b": [1.5, 4.5, 2.0], "c": ["x", "y", "x"]})
     new = {"c": ["x", "z", "z"], "b": [1.0, None, 2.0], "a": ["1.5", "oops", "2"]}
-    unparsed, empty, unseen = encoder.notices(new)
+    assert np.isfinite(encoder.transform(new)).all()
+    unparsed, empty, unseen = map(str, notices)
     assert unparsed.startswith("a: 1 cell") and "'oops'" in unparsed
     assert empty.startswith("b: 1 empty cell")
     assert unseen.startswith("c: 2 cells") and "'z'" in unseen
-    assert np.isfinite(encoder.transform(new)).all()
 
 
 def test_columns_can_be_ignored_or_made_categories():

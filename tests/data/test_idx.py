@@ -5,8 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fleetnet.data.idx import read_idx
-from fleetnet.data.sources import read_arrays
+from fleetnet.data.io.idx import read_idx
+from fleetnet.data.io.sources import read_arrays
 from fleetnet.errors import InputError
 
 SEVEN_NINE = bytes.fromhex("00000801 00000002 0709")
@@ -80,7 +80,7 @@ def test_a_folder_gives_scaled_parts_and_ignores_strays_and_packed_twins(tmp_pat
     data = read_arrays(str(tmp_path))
     np.testing.assert_array_equal(data.train.X, images.astype("f4") / 255, strict=True)
     assert data.train.y.tolist() == labels.tolist()
-    assert (len(data.test.X), data.valid, data.is_images) == (3, None, True)
+    assert (len(data.test.X), data.valid, data.train.is_images) == (3, None, True)
 
 
 def test_emnist_is_turned_upright_and_its_sets_are_told_apart(tmp_path):

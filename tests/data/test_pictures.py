@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fleetnet.data.sources import read_arrays
+from fleetnet.data.io.sources import read_arrays
 from fleetnet.errors import InputError
 
 
@@ -16,7 +16,7 @@ def put(tmp_path):
     return save
 
 
-def test_classes_come_from_folders_and_strays_are_counted(tmp_path, put):
+def test_classes_come_from_folders_and_strays_are_counted(notices, tmp_path, put):
     for name in ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp", "cover.png", ".thumbs/d.png"]:
         put(name)
     (tmp_path / "dog/Thumbs.db").write_text("?")
@@ -24,9 +24,9 @@ def test_classes_come_from_folders_and_strays_are_counted(tmp_path, put):
     (tmp_path / "dog/again").symlink_to(tmp_path)
     data = read_arrays(str(tmp_path))
     assert data.train.y.tolist() == ["cat", "cat", "dog"]
-    assert data.files["train"] == ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp"]
+    assert data.train.files.tolist() == ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp"]
     np.testing.assert_array_equal(data.train.X, np.full((3, 4, 6), 0.2, "f4"), strict=True)
-    assert data.notes[0].startswith("Left out 2 files")
+    assert notices[0].message.startswith("Left out 2 files")
 
 
 def test_train_and_test_folders_are_parts_but_a_train_may_be_a_class(tmp_path, put):
@@ -78,12 +78,12 @@ def test_refusals(tmp_path, put):
         read_arrays(str(tmp_path))
 
 
-def test_another_folder_does_not_make_classes_of_the_parts(tmp_path, put):
+def test_another_folder_does_not_make_classes_of_the_parts(notices, tmp_path, put):
     for name in ["train/x/1.png", "train/y/1.png", "test/x/1.png", "samples/1.png"]:
         put(name)
     data = read_arrays(str(tmp_path))
     assert (data.train.y.tolist(), data.test.y.tolist()) == (["x", "y"], ["x"])
-    assert "samples" in data.notes[0]
+    assert "samples" in notices[0].message
 
 
 def test_parts_without_classes_are_not_classes_themselves(tmp_path, put):
@@ -96,4 +96,7 @@ def test_parts_without_classes_are_not_classes_themselves(tmp_path, put):
 
 def test_without_labels_no_picture_is_left_out(tmp_path, put):
     put("1.png"), put("older/2.png")
-    assert read_arrays(str(tmp_path), labelled=False).files == {"train": ["1.png", "older/2.png"]}
+    assert read_arrays(str(tmp_path), labelled=False).train.files.tolist() == [
+        "1.png",
+        "older/2.png",
+    ]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from fleetnet.engine import Plan, Stream, add_scaled, build, row_max, row_sum
-from fleetnet.engine.compiled import crew, program
+from fleetnet.engine.compiled import program, thread_tuner
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 sizes = st.sampled_from([1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 300])
@@ -184,7 +184,7 @@ def test_changing_the_threads_in_mid_run_changes_no_bit():
         return [weights]
 
     (alone,) = results(fill, np.float32, "compiled", steps=5)
-    with mock.patch.multiple(crew.Crew, report=change, steps=1):
+    with mock.patch.multiple(thread_tuner.ThreadTuner, report=change, steps=1):
         (varied,) = results(fill, np.float32, "compiled", threads=3, steps=5)
     assert sizes == [3, 1, 2, 3, 1]
     np.testing.assert_array_equal(varied, alone)

@@ -17,7 +17,7 @@ def sums(result):
     return [result.outputs.sum(), result.deltas.sum(), result.input_gradients.sum()]
 
 
-# The figures are those of Edinburgh's Machine Learning Practical 2015, recomputed in float64.
+# The figures are those of Edinburgh's Backend Learning Practical 2015, recomputed in float64.
 @on_both_executors
 def test_reference_figures_of_a_sigmoid_layer(executor):
     result = fn.Dense(8, "sigmoid").run(A, WEIGHTS, gradient=[*A, 20, 20], executor=executor)

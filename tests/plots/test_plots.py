@@ -8,10 +8,10 @@ from sklearn import calibration, metrics
 
 import fleetnet as fn
 from fleetnet import plots
+from fleetnet.data.tasks import Classification, Regression
+from fleetnet.evaluation.predictions import Predictions
 from fleetnet.plots.canvas import plain
 from fleetnet.plots.classes import confusion_counts
-from fleetnet.studies.predictions import Predictions
-from fleetnet.training.tasks import Classification, Regression
 
 RANDOM = np.random.default_rng(0)
 

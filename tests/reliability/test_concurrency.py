@@ -12,8 +12,8 @@ import pytest
 import samples
 
 import fleetnet as fn
-from fleetnet.engine import available_cores, cores
 from fleetnet.engine.compiled.program import CompiledProgram
+from fleetnet.threads import available_cores, usable_cores
 
 # Each has enough work in a step to be shared among threads.
 WIDE = fn.Recipe(
@@ -129,9 +129,9 @@ def threads_given(monkeypatch):
 
     monkeypatch.setattr(CompiledProgram, "__init__", spy)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    cores.usable_cores.cache_clear()
+    usable_cores.cache_clear()
     yield given
-    cores.usable_cores.cache_clear()
+    usable_cores.cache_clear()
 
 
 def test_a_containers_cpu_quota_is_respected(threads_given, monkeypatch):

@@ -11,7 +11,7 @@ import samples
 
 import fleetnet as fn
 from fleetnet import memory
-from fleetnet.training.archive import read_archive, write_archive
+from fleetnet.model.archive import pack_archive, unpack_archive
 
 X, Y = samples.classes(shape=(10, 10))
 SMALL = fn.Recipe([fn.Dense(5), fn.Output()], epochs=1)
@@ -75,9 +75,10 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 def test_a_model_file_that_asks_for_too_much(layer, input_shape, tmp_path):
     path = tmp_path / "model"
     fn.train(SMALL, X, Y).save(path)
-    header, arrays = read_archive(path, "model")
-    header["recipe"]["layers"][0], header["input_shape"] = layer, input_shape
-    write_archive(path, "model", header, arrays)
+    header, arrays = unpack_archive(path.read_bytes(), "model", "it")
+    header["members"][0]["recipe"]["layers"][0] = layer
+    header["inputs"][0]["input_shape"] = input_shape
+    path.write_bytes(pack_archive("model", header, arrays))
     with refused_without_allocating():
         fn.load(path)
 

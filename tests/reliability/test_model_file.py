@@ -15,7 +15,7 @@ import safetensors.numpy
 import samples
 
 import fleetnet as fn
-from fleetnet.training.archive import FORMAT, read_archive, write_archive
+from fleetnet.model.archive import FORMAT, pack_archive, unpack_archive
 
 X, Y = samples.classes(shape=(4, 4))
 RECIPE = fn.Recipe([fn.Dense(5, "relu"), fn.Output()], epochs=2)
@@ -149,12 +149,12 @@ def test_fuzzed_metadata_is_refused_or_gives_a_working_model(make, path, monkeyp
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     model, rows = make()
     model.save(path)
-    original, refusals = read_archive(path, "model"), 0
+    original, refusals = unpack_archive(path.read_bytes(), "model", "it"), 0
     for seed in range(ROUNDS):
         dice, (header, arrays) = random.Random(seed), copy.deepcopy(original)
         for _ in range(dice.randint(1, 2)):
             mutate(header, arrays, dice)
-        write_archive(path, "model", header, arrays)  # with a checksum that matches
+        path.write_bytes(pack_archive("model", header, arrays))  # with a checksum that matches
         try:
             loaded = fn.load(path)
             assert len(loaded.predict(rows)) == len(rows)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fleetnet as fn
-from fleetnet.training.archive import FORMAT
+from fleetnet.model.archive import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 

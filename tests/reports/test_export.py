@@ -5,9 +5,9 @@ import pytest
 
 import fleetnet as fn
 from fleetnet.engine import formulas
+from fleetnet.export.onnx_file import export_onnx
 from fleetnet.methods.embedding import Embedding
-from fleetnet.reports.export import export_onnx
-from fleetnet.training.recipe import Encoding
+from fleetnet.model.recipe import Encoding
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -16,8 +16,8 @@ from PIL import Image
 from sklearn.metrics import precision_recall_fscore_support
 
 import fleetnet as fn
-from fleetnet.reports.importance import permutation_importance
-from fleetnet.training.recipe import Encoding
+from fleetnet.evaluation.importance import permutation_importance
+from fleetnet.model.recipe import Encoding
 
 RANDOM = np.random.default_rng(0)
 AWKWARD = np.array(["<script>alert(1)</script>", r"$\oops{$ & 猫", "_a\x00'\"b"])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import fleetnet as fn
+from fleetnet.evaluation.estimates import Estimate
 from fleetnet.reports.verdict import verdict
-from fleetnet.studies.results import Estimate
 
 T = np.arange(1, 31)
 FALLING, LEVEL, TURNING = 2 / T**0.5, 0.3 + np.exp(-T / 2), 0.3 + np.exp(-T / 2) + 0.01 * T

@@ -9,11 +9,11 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 import fleetnet as fn
-from fleetnet.studies.assessment import assess, judge
-from fleetnet.studies.metrics import metrics_for
-from fleetnet.studies.predictions import Predictions
-from fleetnet.training.splits import Splitter
-from fleetnet.training.tasks import Classification, Regression
+from fleetnet.data.splits import Splitter
+from fleetnet.data.tasks import Classification, Regression
+from fleetnet.evaluation.assessment import assess, estimate
+from fleetnet.evaluation.metric_choice import metrics_for
+from fleetnet.evaluation.predictions import Predictions
 
 RECIPE = fn.Recipe([fn.Dense(8, "relu"), fn.Output()], optimizer=fn.Adam(0.02), epochs=3)
 WEIGHTS = np.random.default_rng(0).integers(0, 4, 200)
@@ -143,7 +143,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(metric):
             truth, scores = stats.norm.cdf(0.5**0.5), stats.norm.cdf(noise + labels)
             p = Predictions(Classification(2, np.arange(2)), labels, np.c_[1 - scores, scores])
         chosen = metrics_for(p.task.name, metric)[:1]
-        low, high = judge(p, p, chosen, ties=Splitter()).headline.interval
+        low, high = estimate(p, p, chosen, splitter=Splitter())[metric].interval
         covered.append(low < truth < high)
     assert 0.9 <= np.mean(covered) <= 0.99
 
@@ -162,5 +162,14 @@ def test_figures_read_plainly(metric, number, text):
 
 
 def test_the_usual_metrics_do_not_load_scikit_learn():
-    code = "import sys, fleetnet.studies.assessment; sys.exit('sklearn' in sys.modules)"
+    code = """if True:
+        import sys, numpy as np, fleetnet as fn
+        X = np.random.default_rng(0).normal(size=(40, 3))
+        for y in X[:, 0], X[:, 0] > 0:
+            model = fn.train(fn.Recipe([fn.Output()], epochs=1), X, y)
+            assert len(fn.assess(model, X, y).estimates) >= 3
+        assert "sklearn" not in sys.modules
+        fn.assess(model, X, y, metric="f1")
+        assert "sklearn" in sys.modules
+    """
     subprocess.run([sys.executable, "-c", code], check=True)

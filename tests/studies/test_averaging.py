@@ -3,8 +3,8 @@ import pytest
 from samples import classes, numbers
 
 import fleetnet as fn
-from fleetnet.studies.assessment import assess
-from fleetnet.studies.averaging import average
+from fleetnet.evaluation.assessment import assess
+from fleetnet.model.model import average
 from fleetnet.studies.cross_validation import cross_validate
 
 RECIPE = fn.Recipe([fn.Dense(8, "relu"), fn.Output()], epochs=5, standardize=True)
@@ -26,8 +26,10 @@ def test_classifiers_of_different_shapes_are_averaged_too(tmp_path):
     np.testing.assert_allclose(both.predict_proba(X), mean, atol=1e-6)
     assert both.evaluate(X, y).loss == pytest.approx(-np.log(mean[np.arange(50), y]).mean())
     assert assess(both, X, y).headline.value == np.mean(mean.argmax(axis=1) == y)
-    with pytest.raises(fn.InputError, match="bags=5"):
-        both.save(tmp_path / "model")
+    both.save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        fn.load(tmp_path / "model").predict_proba(X), both.predict_proba(X)
+    )
 
 
 def test_regressions_of_different_shapes_are_averaged_in_the_targets_units():

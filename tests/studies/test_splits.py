@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 import fleetnet as fn
-from fleetnet.training.splits import Splitter, split, split_rows
+from fleetnet.data.holdout import split, split_rows
+from fleetnet.data.splits import Splitter
 
 LABELS = np.repeat(["setosa", "versicolor", "virginica"], 50)
 

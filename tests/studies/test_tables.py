@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import fleetnet as fn
-from fleetnet.training.presets import TABLE
+from fleetnet.workflow.presets import TABLE
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {"size": RANDOM.normal(size=240), "colour": RANDOM.choice(["red", "blue"], 240).tolist()}

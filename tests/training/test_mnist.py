@@ -4,7 +4,7 @@ import fleetnet as fn
 
 
 def test_the_classic_network_reaches_its_reference_accuracy():
-    """Public solutions of Edinburgh's Machine Learning Practical 2015 get 97.6% with it."""
+    """Public solutions of Edinburgh's Backend Learning Practical 2015 get 97.6% with it."""
     mnist = fn.datasets.load("mnist")
     layers = [fn.Dense(100, "sigmoid"), fn.Dense(10, "softmax")]
     recipe = fn.Recipe(layers, optimizer=fn.SGD(0.5), init=fn.Uniform(0.1), epochs=30)

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import fleetnet as fn
-from fleetnet.training.presets import TABLE, sized
+from fleetnet.training.sizing import sized
+from fleetnet.workflow.presets import TABLE
 
 QUICK = replace(TABLE, bags=2, epochs=15)
 

@@ -7,7 +7,7 @@ import pytest
 import samples
 
 import fleetnet as fn
-from fleetnet.training.problem import pose
+from fleetnet.training.problem import prepare_problem
 
 X, Y = samples.classes(rows=300)
 NOISY = np.where(np.arange(300) % 4 == 0, (Y + 1) % 3, Y)
@@ -59,7 +59,7 @@ def test_training_figures_are_running_means_over_the_rows():
 
 
 def split(X, y, **options):
-    ((training, held),) = pose(STOPS, X, y, **options).bags
+    ((training, held, _),) = prepare_problem(STOPS, fn.Dataset.of(X, y, **options)).bags
     assert sorted([*training.rows, *held.rows]) == list(range(len(y)))
     return training.rows, held.rows
 

@@ -1,14 +1,19 @@
 """The `fleetnet` command: flags in, calls down, text out."""
 
+import logging
 import os
+import re
+import shlex
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from fleetnet.errors import DivergenceError, InputError, TrainingWarning
+from fleetnet.errors import DataWarning, DivergenceError, InputError, TrainingWarning
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_OPTION, _QUOTES = re.compile(r"`([a-z_]+)=([^`]*)`"), "'\""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,8 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from fleetnet.cli.app import dispatch  # here, so that Ctrl-C is caught from the start
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _showing_the_log():
             warnings.simplefilter("default", TrainingWarning)
+            warnings.simplefilter("always", DataWarning)
             warnings.showwarning = _show_warning
             dispatch(arguments)
         sys.stdout.flush()
@@ -36,10 +42,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+@contextmanager
+def _showing_the_log() -> Iterator[None]:
+    log, handler = logging.getLogger("fleetnet"), logging.StreamHandler()
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    kind = "Notice" if isinstance(message, DataWarning) else "Warning"
+    print(f"{kind}: {message}", file=sys.stderr)
 
 
 def _fail(message: str, status: int = 1) -> int:
-    print(message, file=sys.stderr)
+    print(_OPTION.sub(_as_flag, message), file=sys.stderr)
     return status
+
+
+def _as_flag(option: re.Match[str]) -> str:
+    """`day_first=False` is --no-day-first, and `encoding='utf-16'` is --encoding utf-16."""
+    name, value = option[1].replace("_", "-"), option[2]
+    if value in ("", "True", "False"):
+        return f"--no-{name}" if value == "False" else f"--{name}"
+    return f"--{name} {shlex.quote(value.strip(_QUOTES))}"

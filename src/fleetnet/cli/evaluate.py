@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-from fleetnet.cli.loading import load_labelled, say_notices
-from fleetnet.cli.options import Count, Format, Reading, Switch, Ties
-from fleetnet.cli.rows import Expected
-from fleetnet.cli.run_folder import load_model
-from fleetnet.cli.scoring import Score, print_estimates
-from fleetnet.cli.split_record import marked_if_seen
-from fleetnet.cli.text import print_json
+from fleetnet.cli.options import FileFlags, Json, ScoreFlags, Threads
+from fleetnet.cli.text import assessment_data, print_estimates, print_json
 from fleetnet.data.dataset import PartName
+from fleetnet.workflow.options import FileOptions, ReadOptions, ScoreOptions
+from fleetnet.workflow.saved_models import assess_on
 
 
 def evaluate(
@@ -19,10 +16,10 @@ def evaluate(
     *,
     part: PartName | None = None,
     target: str | None = None,
-    json: Switch = False,
-    threads: Count | None = None,
-    ties: Ties = Ties(),
-    form: Format = Format(),
+    json: Json = False,
+    threads: Threads = None,
+    scoring: ScoreFlags = ScoreOptions(),
+    read: FileFlags = FileOptions(),
 ) -> None:
     """Score a model on rows whose targets are known.
 
@@ -31,15 +28,10 @@ def evaluate(
         data: A named set, a file or a folder.
         part: Which part of a divided data set. By default, its test rows.
         target: A table's column of targets, if it has another name than in training.
-        json: Print the results as JSON.
-        threads: The most threads to use. By default, one for each core.
     """
-    trained = load_model(model)
-    reading = Reading(**vars(form), target=target)
-    rows = load_labelled(data, reading, ties, Expected.by(trained)).part(part)
-    say_notices(trained, rows.X)
-    score = Score(trained, marked_if_seen(rows, trained, model), ties.metric, threads)
+    reading = ReadOptions(**vars(read), target=target)
+    found = assess_on(model, data, reading, scoring, part=part, threads=threads)
     if json:
-        print_json({"task": trained.task.name, **score.to_data()})
+        print_json({"task": found.predictions.task.name} | (assessment_data(found) or {}))
     else:
-        print_estimates("The model has", score.estimates, score.rows)
+        print_estimates(f"The model has {found}.", found.estimates)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from fleetnet.cli.run_folder import load_model
-from fleetnet.cli.text import say
 from fleetnet.errors import InputError
+from fleetnet.export.onnx_file import export_onnx
+from fleetnet.workflow.loading import find_model
+from fleetnet.workflow.messages import log
 
 
 def export(model: Path, file: Path, /) -> None:
@@ -16,7 +17,5 @@ def export(model: Path, file: Path, /) -> None:
     """
     if file.suffix.lower() != ".onnx":
         raise InputError(f"The name of the file to write must end in .onnx, unlike {file}.")
-    from fleetnet.reports.export import export_onnx
-
-    export_onnx(load_model(model), file)
-    say(f"Wrote {file}")
+    export_onnx(find_model(model), file)
+    log.info(f"Wrote {file}")

@@ -1,24 +1,15 @@
 """`fleetnet prune`."""
 
 from pathlib import Path
-from time import perf_counter
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fleetnet.cli.holding import divide, usual_valid_share
-from fleetnet.cli.loading import load_labelled
-from fleetnet.cli.options import Count, Holding, Output, Reading
+from fleetnet.cli.options import Count, FolderFlags, Json, ReadFlags, SplitFlags, Threads
 from fleetnet.cli.recipe_flags import assignments
-from fleetnet.cli.rows import Expected
-from fleetnet.cli.run_folder import MODEL, load_model, model_file, run_folder
-from fleetnet.cli.scoring import Score
-from fleetnet.cli.split_record import as_before, save_split, vetted
-from fleetnet.cli.text import describe_recipe, print_json, print_table, say
-from fleetnet.studies import pruning
-from fleetnet.training.model import Model
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.shorthands import changed
+from fleetnet.cli.text import assessment_data, print_json, print_table, result_data
+from fleetnet.workflow.options import FolderOptions, ReadOptions, RecipeChoice, SplitOptions
+from fleetnet.workflow.studies import Stage, run_pruning
 
 
 def prune(
@@ -32,10 +23,11 @@ def prune(
     epochs: int | None = None,
     recipe: Path | None = None,
     set: Annotated[tuple[str, ...], Parameter(metavar="PATH=VALUE", show_default=False)] = (),
-    threads: Count | None = None,
-    holding: Holding = Holding(),
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    threads: Threads = None,
+    split: SplitFlags = SplitOptions(),
+    read: ReadFlags = ReadOptions(),
+    output: FolderFlags = FolderOptions(),
+    json: Json = False,
 ) -> None:
     """Shrink a model by removing weights or whole units, with retraining between rounds.
 
@@ -48,66 +40,23 @@ def prune(
         epochs: How long each round retrains, if not as long as the recipe says. 0 only cuts.
         recipe: How to retrain, if not as the model was trained. Its layers are not used.
         set: A change to how it retrains, such as l2=1e-4. It may be repeated.
-        threads: The most threads to use. By default, one for each core.
     """
-    whole = load_model(model)
-    retraining = changed(Recipe.load(recipe) if recipe else whole.recipe, assignments(set))
-    expected, size = Expected.by(whole), model_file(model).stat().st_size
-    holding = as_before(holding, model)
-    with run_folder(output, data, "pruned") as folder:
-        loaded = load_labelled(data, reading, holding, expected)
-        share = usual_valid_share(retraining)
-        rows = divide(loaded, holding, reading, whole.task.name, share, expected)
-        rows = vetted(rows, whole, model)
-        if epochs != 0:
-            shown = changed(retraining, {"epochs": epochs} if epochs and epochs > 0 else {})
-            say(f"Recipe, for each of {rounds} rounds:", *describe_recipe(shown))
-
-        began = perf_counter()
-        pruned = pruning.prune(
-            whole,
-            *rows.pool.pair,
-            keep=keep,
-            by=by,
-            valid=rows.valid and rows.valid.pair,
-            rounds=rounds,
-            epochs=epochs,
-            recipe=retraining,
-            rows=rows.numbers,
-            threads=threads,
-            progress=True,
-            **rows.pool.ties,
-        )
-        seconds = perf_counter() - began
-        folder.save(pruned.recipe, pruned)
-        save_split(folder, holding, rows, pruned)
-
-        judged, train_y = rows.test or rows.valid, rows.pool.y[rows.numbers]
-
-        def stage(of: Model, size: int) -> Stage:
-            score = Score(of, judged, holding.metric, threads, train_y) if judged else None
-            return Stage(of, size, score)
-
-        before, after = stage(whole, size), stage(pruned, (folder.path / MODEL).stat().st_size)
-        if output.json:
-            stages = {"before": before.to_data(), "after": after.to_data()}
-            print_json(stages | {"seconds": seconds, "out": str(folder.path)})
-        else:
-            header = ["", "Parameters", "Bytes", f"On {judged}" if judged else ""]
-            print_table(header, [["Before", *before.cells()], ["After", *after.cells()]])
-        assessment = after.score and after.score.assessment
-        folder.write_report(pruned, assessment=assessment, **rows.for_report(seconds))
+    options = RecipeChoice(None, recipe, assignments(set)), read, split, output
+    how: dict[str, Any] = {"keep": keep, "by": by, "rounds": rounds, "epochs": epochs}
+    before, after, result = run_pruning(model, data, *options, threads=threads, **how)
+    if json:
+        print_json(result_data(result) | {"before": _to_data(before), "after": _to_data(after)})
+    else:
+        basis = f"On {after.assessment.scored_on}" if after.assessment else ""
+        lines = [["Before", *_cells(before)], ["After", *_cells(after)]]
+        print_table(["", "Parameters", "Bytes", basis], lines)
 
 
-class Stage(NamedTuple):
-    model: Model
-    size: int
-    score: Score | None
+def _to_data(stage: Stage) -> dict[str, Any]:
+    sizes = {"parameters": stage.parameters, "bytes": stage.bytes}
+    return sizes | (assessment_data(stage.assessment) or {})
 
-    def to_data(self) -> dict[str, Any]:
-        scores = self.score.to_data() if self.score else {}
-        return {"parameters": self.model.parameter_count, "bytes": self.size, **scores}
 
-    def cells(self) -> list[str]:
-        score = str(self.score.assessment.headline) if self.score else ""
-        return [f"{self.model.parameter_count:,}", f"{self.size:,}", score]
+def _cells(stage: Stage) -> list[str]:
+    score = str(stage.assessment.headline) if stage.assessment else ""
+    return [f"{stage.parameters:,}", f"{stage.bytes:,}", score]

@@ -11,11 +11,11 @@ import docstring_parser
 from cyclopts import Parameter
 
 from fleetnet.cli.options import RECIPE, SETTINGS
-from fleetnet.cli.presets import PresetName
 from fleetnet.errors import InputError
 from fleetnet.methods import settings
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.shorthands import SHORTHANDS
+from fleetnet.model.recipe import Recipe
+from fleetnet.model.shorthands import SHORTHANDS
+from fleetnet.workflow.options import PresetName, RecipeChoice
 
 _FIELDS = [field.name for field in dataclasses.fields(Recipe)]
 _TYPES = get_type_hints(Recipe)
@@ -66,14 +66,14 @@ class RecipeFlags(_Fields):
     """Any one setting, such as optimizer.nesterov=true or layers.0.units=50. It may be repeated."""
 
     @property
-    def changes(self) -> dict[str, Any]:
-        """What was asked for, by the names that `shorthands.changed` takes."""
+    def choice(self) -> RecipeChoice:
         given = {name: getattr(self, name) for name in (*_FIELDS, *SHORTHANDS)}
-        return {
+        changes = {
             name: as_setting(name, settings.parse(x)) if isinstance(x, str) else x
             for name, x in given.items()
             if x is not None
-        } | assignments(self.set)
+        }
+        return RecipeChoice(self.preset, self.recipe, changes | assignments(self.set))
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:

@@ -1,26 +1,27 @@
 """`fleetnet sweep`."""
 
-from dataclasses import replace
-from pathlib import Path
-from time import perf_counter
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from fleetnet.cli.choosing import prepare
-from fleetnet.cli.holding import divide
-from fleetnet.cli.options import Count, Holding, Output, Reading, Spreading, Switch
+from fleetnet.cli.options import (
+    Count,
+    FolderFlags,
+    Json,
+    ReadFlags,
+    SplitFlags,
+    Switch,
+    WorkerFlags,
+)
 from fleetnet.cli.recipe_flags import RecipeFlags, as_setting, split_assignment
-from fleetnet.cli.run_folder import TRIALS, run_folder
-from fleetnet.cli.scoring import Score, estimates_data, print_estimates
-from fleetnet.cli.split_record import save_split
-from fleetnet.cli.text import print_json, print_readings, print_table, say, written
-from fleetnet.errors import InputError
-from fleetnet.studies import sweep as sweeping
-from fleetnet.studies.results import Assessment, Sweep, Trial
+from fleetnet.cli.text import estimates_data, print_estimates, print_json, print_table, result_data
+from fleetnet.methods.settings import written
+from fleetnet.studies.results import Sweep, Trial
 from fleetnet.studies.search_space import Between
+from fleetnet.workflow.options import FolderOptions, ReadOptions, SplitOptions, WorkerOptions
+from fleetnet.workflow.run_folder import TRIALS
+from fleetnet.workflow.studies import run_sweep
 
-_VALID_SHARE = 0.2
 _MOST_LINES = 30
 
 
@@ -35,11 +36,12 @@ def sweep(
     folds: int | None = None,
     test_all: Switch = False,
     resume: Switch = False,
-    spreading: Spreading = Spreading(),
+    workers: WorkerFlags = WorkerOptions(),
     flags: RecipeFlags = RecipeFlags(),
-    holding: Holding = Holding(),
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    split: SplitFlags = SplitOptions(),
+    read: ReadFlags = ReadOptions(),
+    output: FolderFlags = FolderOptions(),
+    json: Json = False,
 ) -> None:
     """Try many settings, choose on validation rows or by folds, and test the winner once.
 
@@ -56,58 +58,13 @@ def sweep(
         resume: Go on in the folder of an earlier sweep, reusing the trials that still apply.
     """
     space = dict(map(_values, vary)) | ({"parameters": [parameters]} if parameters else {})
-    if not space and restarts == 1:
-        raise InputError("Say what to try, as in --vary optimizer.learning_rate=0.01,0.001.")
-    if folds is not None and holding.valid is not None:
-        raise InputError("Give --folds or --valid, not both.")
-    with run_folder(output, data, "sweep", resume) as folder:
-        job = prepare(data, flags, reading, holding, varied=space)
-        by_folds = replace(holding, valid="0")
-        rows = divide(
-            job.data, holding if folds is None else by_folds, reading, job.task, _VALID_SHARE
-        )
-        if folds is None and rows.valid is None:
-            raise InputError(
-                "A sweep needs rows to choose on: give --valid a share, or use --folds."
-            )
-        job.announce(rows.counts)
-
-        began, train = perf_counter(), rows.train
-        result = sweeping.sweep(
-            job.recipe,
-            space,
-            train.X,
-            train.y,
-            valid=rows.valid and rows.valid.pair,
-            test=rows.test and rows.test.pair,
-            folds=folds,
-            metric=holding.metric,
-            draws=draws,
-            restarts=restarts,
-            test_all=test_all,
-            out=folder.path,
-            **train.ties,
-            **spreading.arguments,
-        )
-        seconds = perf_counter() - began
-
-        winner = result.best.fitted
-        assert winner is not None
-        if rows.test and (holding.group or holding.time):  # tied rows widen the interval
-            score = Score(winner, rows.test, holding.metric, spreading.threads, train.y)
-            result = _with_test(result, score.assessment)
-        folder.save(result.best.recipe, winner)
-        save_split(folder, holding, rows, winner)
-        _write_trials(result, folder.path / TRIALS)
-        print_readings(winner)
-        if result.reused:
-            say(f"Reused {result.reused:,} fits from an earlier run.")
-        if output.json:
-            facts = {"task": job.task, "rows": sum(rows.counts.values()) + job.data.left_out}
-            print_json(facts | _to_data(result) | {"seconds": seconds, "out": str(folder.path)})
-        else:
-            _print(result, str(rows.test))
-        folder.write_report(result, **rows.for_report(seconds))
+    options = flags.choice, read, split, workers, output
+    search: dict[str, Any] = {"draws": draws, "restarts": restarts, "test_all": test_all}
+    trials, result = run_sweep(data, *options, vary=space, folds=folds, resume=resume, **search)
+    if json:
+        print_json(result_data(result) | _to_data(trials))
+    else:
+        _print(trials)
 
 
 def _values(text: str) -> tuple[str, Any]:
@@ -115,12 +72,6 @@ def _values(text: str) -> tuple[str, Any]:
     if isinstance(values, Between):
         return path, values
     return path, [as_setting(path, x) for x in (values if isinstance(values, list) else [values])]
-
-
-def _with_test(result: Sweep, test: Assessment) -> Sweep:
-    best = replace(result.best, test=test)
-    trials = [best if trial is result.best else trial for trial in result.trials]
-    return replace(result, trials=trials, ranked=[best, *result.ranked[1:]])
 
 
 def _to_data(result: Sweep) -> dict[str, Any]:
@@ -146,21 +97,7 @@ def _to_data(result: Sweep) -> dict[str, Any]:
     }
 
 
-def _write_trials(result: Sweep, path: Path) -> None:
-    from fleetnet.cli.spreadsheet import write_csv
-
-    trials = result.ranked
-    columns = {name: [written(t.settings[name]) for t in trials] for name in trials[0].settings}
-    scores = {
-        "seed": [trial.recipe.seed for trial in trials],
-        "score": [None if trial.diverged else trial.score for trial in trials],
-        "test": [trial.test and trial.test.headline.value for trial in trials],
-        "failure": [trial.failure or None for trial in trials],
-    }
-    write_csv(columns | scores, path)
-
-
-def _print(result: Sweep, test_rows: str) -> None:
+def _print(result: Sweep) -> None:
     assert result.best.validation is not None
     headline, names = result.best.validation.headline, list(result.best.settings)
 
@@ -180,4 +117,4 @@ def _print(result: Sweep, test_rows: str) -> None:
         print("No rows were kept for a test. Being chosen flatters the best score.")
     else:
         met = "every trial met" if result.tested_all else "only the winner met"
-        print_estimates("The winner has test", result.test.estimates, f"{test_rows}, which {met}")
+        print_estimates(f"The winner has test {result.test}, which {met}.", result.test.estimates)

@@ -1,27 +1,19 @@
 """`fleetnet train`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from time import perf_counter
+from statistics import fmean
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from fleetnet.cli.choosing import prepare
-from fleetnet.cli.holding import divide, usual_valid_share
-from fleetnet.cli.options import Count, Holding, Output, Reading, Switch
+from fleetnet.cli.options import FolderFlags, Json, ReadFlags, SplitFlags, Switch, Threads
 from fleetnet.cli.recipe_flags import RecipeFlags
-from fleetnet.cli.rows import Expected
-from fleetnet.cli.run_folder import RECIPE, RunFolder, load_model, run_folder
-from fleetnet.cli.scoring import Score, inner_validation, print_scores
-from fleetnet.cli.split_record import as_before, save_split, vetted
-from fleetnet.cli.text import print_json, print_readings, say
-from fleetnet.errors import DivergenceError
-from fleetnet.training import train as training
-from fleetnet.training.model import Model
-from fleetnet.training.recipe import Recipe
+from fleetnet.cli.text import assessment_data, print_estimates, print_json, result_data
+from fleetnet.model.model import Model
+from fleetnet.workflow.autofit import autofit
+from fleetnet.workflow.options import FolderOptions, ReadOptions, SplitOptions
+from fleetnet.workflow.result import Result
 
 
 def train(
@@ -30,11 +22,12 @@ def train(
     *,
     start: Annotated[Path | None, Parameter("--from", metavar="MODEL")] = None,
     resume: Switch = False,
-    threads: Count | None = None,
+    threads: Threads = None,
     flags: RecipeFlags = RecipeFlags(),
-    holding: Holding = Holding(),
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    split: SplitFlags = SplitOptions(),
+    read: ReadFlags = ReadOptions(),
+    output: FolderFlags = FolderOptions(),
+    json: Json = False,
 ) -> None:
     """Train a model, score it on held-out rows, and write a report.
 
@@ -42,92 +35,42 @@ def train(
         data: mnist, fashion-mnist, a table, a .npz file, or a folder of pictures or IDX files.
         start: A saved model to train on from. Its recipe is the one to start from.
         resume: Finish an interrupted run, with the weights that it would have ended with.
-        threads: The most threads to use. By default, one for each core.
     """
-    earlier = None if start is None else load_model(start)
-    holding = holding if start is None else as_before(holding, start)
-    with run_folder(output, data, resume=resume) as folder:
-        job = prepare(data, flags, reading, holding, earlier, _unfinished(folder, resume))
-        recipe = job.recipe
-        expected = None if earlier is None else Expected.by(earlier)
-        rows = divide(job.data, holding, reading, job.task, usual_valid_share(recipe), expected)
-        rows = vetted(rows, earlier, start) if earlier and start else rows
-        job.announce(rows.counts)
-
-        began = perf_counter()
-        with _checkpoint(folder, recipe, resume) as checkpoint:
-            model = training.train(
-                recipe,
-                *rows.pool.pair,
-                rows=rows.numbers,
-                valid=rows.valid and rows.valid.pair,
-                weights=earlier,
-                threads=threads,
-                progress=True,
-                checkpoint=checkpoint,
-                **rows.pool.ties,
-            )
-        seconds = perf_counter() - began
-        folder.save(model.recipe, model)
-        save_split(folder, holding, rows, model)
-        print_readings(model)
-        say(f"Trained {model.parameter_count:,} parameters in {seconds:.1f} s; {_ending(model)}.")
-
-        train_y = rows.pool.y[rows.numbers]
-        valid, test = (
-            Score(model, part, holding.metric, threads, train_y) if part else None
-            for part in (rows.valid, rows.test)
-        )
-        if output.json:
-            facts = {"task": job.task, "rows": sum(rows.counts.values()) + job.data.left_out}
-            ending = {"seconds": seconds, "out": str(folder.path)}
-            print_json(facts | _to_data(model, valid, test) | ending)
-        else:
-            print_scores(valid, test)
-        assessment = judged.assessment if (judged := test or valid) else None
-        folder.write_report(model, assessment=assessment, **rows.for_report(seconds))
-        folder.discard_checkpoint()
+    preset, recipe, settings = flags.choice
+    options: dict[str, Any] = vars(split) | vars(read) | vars(output) | {"out": output.out or True}
+    options |= {"preset": preset, "recipe": recipe, "set": settings, "threads": threads}
+    result = autofit(data, start=start, resume=resume, progress=True, **options)
+    if json:
+        print_json(result_data(result) | _to_data(result))
+        return
+    print_estimates(result.headline, result.test.estimates if result.test else {})
+    if valid := result.valid:
+        score = valid.headline
+        print(f"Validation {score.metric} {score.format(score.value)}, on {valid.scored_on}.")
 
 
-def _to_data(model: Model, valid: Score | None, test: Score | None) -> dict[str, Any]:
-    columns = model.encoder.features if model.encoder else range(prod(model.inputs.shape))
+def _to_data(result: Result) -> dict[str, Any]:
+    model = result.model
     return {
-        "features": list(columns),
+        "features": list(
+            model.encoder.features if model.encoder else range(prod(model.inputs.shape))
+        ),
         "recipe": model.recipe.to_data(),
         "parameters": model.parameter_count,
-        "valid": valid.to_data() if valid else inner_validation(model),
-        "test": test and test.to_data(),
+        "valid": assessment_data(result.valid) or _inner_validation(model),
+        "test": assessment_data(result.test),
     }
 
 
-def _unfinished(folder: RunFolder, resume: bool) -> Recipe | None:
-    if resume and (folder.checkpoint / RECIPE).exists():
-        return Recipe.load(folder.checkpoint / RECIPE)
-    return None
-
-
-@contextmanager
-def _checkpoint(folder: RunFolder, recipe: Recipe, resume: bool) -> Iterator[Path]:
-    """It is kept if training is cut short, but not if it could never go on."""
-    if not resume:
-        folder.discard_checkpoint()
-    if folder.has_state:
-        say(f"Going on from the checkpoint in {folder.path}.")
-    else:
-        recipe.save(folder.checkpoint / RECIPE)
-    try:
-        yield folder.checkpoint / "state"
-    except DivergenceError:
-        folder.discard_checkpoint()
-        raise
-    finally:
-        if not folder.has_state:
-            folder.discard_checkpoint()
-
-
-def _ending(model: Model) -> str:
-    history = model.history
-    if len(model.histories) > 1:
-        return f"the model averages {len(model.histories)} networks"
-    kept = f", and kept epoch {history.best_epoch}" if model.recipe.early_stopping else ""
-    return f"it stopped after epoch {len(history)} because {history.stop_reason}{kept}"
+def _inner_validation(model: Model) -> dict[str, Any] | None:
+    """The mean score of a model's networks on the rows that each held out for itself."""
+    if not model.history.valid_loss:
+        return None
+    kept = [(h, h.best_epoch - 1 if model.recipe.early_stopping else -1) for h in model.histories]
+    error = fmean(history.valid_error[epoch] for history, epoch in kept)
+    figure = {"rmse": error} if model.task.name == "regression" else {"accuracy": 1 - error}
+    return {
+        "loss": fmean(history.valid_loss[epoch] for history, epoch in kept),
+        **figure,
+        "scored_on": "the training rows that each network held out",
+    }

@@ -1,93 +1,214 @@
-"""Data sets made of named arrays, as NumPy's .npz files hold them."""
+"""Checks and converts the arrays that callers give. An array that will do is not copied."""
 
-import zipfile
 import zlib
-from collections.abc import Mapping
-from pathlib import Path
-from tokenize import TokenError
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
-from fleetnet.data import naming
-from fleetnet.data.dataset import Dataset, Part, PartName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.memory import require_memory
 
-_MOST_CHANNELS = 4
-_UNNAMED = {"arr_0": "X", "arr_1": "y"}
+_CHUNK_ELEMENTS = 1 << 18
 
 
-def read_npz(path: Path) -> Dataset:
-    """Reads `X` and `y`, or `x_train`, `y_train`, `x_test` and so on. A .npy file holds X."""
+_SAMPLED_ELEMENTS = 1 << 16
+
+
+REALS = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def as_numbers(X: Any, name: str = "X") -> Any:
+    """X as an array or a CSR matrix of a type that the engine reads, with at least one row."""
+    is_frame = name == "X" and hasattr(X, "columns")
     try:
-        arrays = _load(path)
-    except InputError:
-        raise
-    except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error):
+        if isinstance(X, np.ndarray) and hasattr(X, "mask") and X.mask.any():
+            raise TypeError("some of it is masked")
+        if is_sparse(X):
+            X = X.tocsr()
+            X.check_format(full_check=True)
+        else:
+            X = np.asarray(X)
+        if X.dtype.kind in "cmMV":
+            raise TypeError(f"it holds {X.dtype}")
+        if X.dtype.kind not in "biu" and X.dtype not in REALS:
+            X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
+    except (TypeError, ValueError) as error:
+        hint = " For a table, give the recipe encoding=Encoding()." if is_frame else ""
+        message = f"{name} must be a regular array of real numbers: {error}.{hint}"
+        raise InputError(message) from None
+    if X.ndim < 2:
         raise InputError(
-            f"{path} is damaged, or holds Python objects. Save arrays of numbers or text "
-            "with numpy.savez(file, X=X, y=y)."
-        ) from None
-    return from_named_arrays(arrays, path)
-
-
-def _load(path: Path) -> dict[str, Array]:
-    with path.open("rb") as file:
-        loaded = np.load(file, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"X": loaded}
-        require_memory(
-            sum(member.file_size for member in loaded.zip.infolist()), str(path), "split it"
+            f"{name} must have a row for each example, but its shape is {X.shape}. "
+            f"Use {name}.reshape(-1, 1) for one feature, or {name}.reshape(1, -1) for one example."
         )
-        return {_UNNAMED.get(name, name): np.asarray(loaded[name]) for name in loaded}
+    if 0 in X.shape:
+        raise InputError(f"{name} is empty: its shape is {X.shape}.")
+    if is_sparse(X) or (X.dtype.isnative and X.flags.aligned):
+        return X
+    return X.astype(X.dtype.newbyteorder("="))
 
 
-def from_named_arrays(arrays: Mapping[str, Array], source: Path) -> Dataset:
-    """Pairs inputs with targets, part by part, going by their names."""
-    found: dict[tuple[PartName, naming.Role], str] = {}
-    for name in sorted(arrays, key=lambda name: len(naming.other_words(name))):
-        if role := naming.role_of(name):
-            first = found.setdefault((naming.part_of(name) or "train", role), name)
-            # `target` outranks `target_names`, but nothing decides between `x` and `data`.
-            if first != name and len(naming.other_words(first)) == len(naming.other_words(name)):
-                raise InputError(f"{source} has both {first} and {name}: keep one of them.")
-    parts = naming.with_training_part(
-        {
-            part: _pair(arrays, name, found.get((part, "y")), source)
-            for (part, role), name in found.items()
-            if role == "X"
-        }
-    )
-    if "train" not in parts:
+def require_finite(matrix: Any, name: str = "X") -> None:
+    values = matrix.data if is_sparse(matrix) else matrix
+    if values.dtype.kind != "f" or values.size == 0:
+        return
+    for part in chunks(len(values), values.size // len(values)):
+        finite = np.isfinite(values[part])
+        if not finite.all():
+            row, *column = np.argwhere(~finite)[0]
+            place = f" at row {part.start + row}" + "".join(f", column {j}" for j in column)
+            raise InputError(
+                f"{name} holds {values[part][row, *column]}{'' if is_sparse(matrix) else place}. "
+                "Fill in or drop the values that are missing or infinite."
+            )
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices that cover the rows in pieces small enough to copy."""
+    size = max(1, _CHUNK_ELEMENTS // width)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def root_mean_square(X: Array, rows: Array | None = None) -> float:
+    """The root mean square of the values, from a sample of some rows, or of all."""
+    rows = np.arange(len(X)) if rows is None else rows
+    sample = X[rows[:: -(-len(rows) * X[0].size // _SAMPLED_ELEMENTS)]]
+    return float(np.sqrt(np.mean(np.square(sample.astype(float).clip(-1e100, 1e100)))))
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A frame's own names: not the numbers that pandas and Polars make up for one without."""
+    columns = getattr(X, "columns", None)
+    names = () if columns is None else tuple(map(str, columns))
+    made_up = all(name.removeprefix("column_") == str(at) for at, name in enumerate(names))
+    return None if made_up else names
+
+
+def as_array(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} must all have the same length.") from None
+    if isinstance(values, list | tuple) and array.dtype.kind in "SU":
+        # Beside text, NumPy writes numbers as text too, and so would make a label of a NaN.
+        cells = np.asarray(values, object)
+        return array if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    return array
+
+
+def as_targets(y: Any, name: str = "y") -> Array:
+    array = as_array(y.toarray() if hasattr(y, "toarray") else y, name)
+    if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(
-            f"{source} holds {', '.join(arrays) or 'nothing'}. Name the arrays X and y, "
-            "or x_train, y_train, x_test and y_test."
+            f"{name} must hold a target for each row, but has the shape {array.shape}."
         )
-    is_images = parts["train"].X.ndim in (3, 4)
-    return Dataset(parts["train"], parts.get("valid"), parts.get("test"), is_images)
+    # Data frames hand over numbers as objects, such as the decimals of a database.
+    if array.dtype == object and all(isinstance(x, Real | Decimal) for x in array.flat):
+        typed = np.array(array.tolist())
+        array = typed.astype(np.float64) if typed.dtype == object else typed
+    require_finite(array, name)
+    return array
 
 
-def _pair(arrays: Mapping[str, Array], inputs: str, targets: str | None, source: Path) -> Part:
-    X, y = arrays[inputs], None if targets is None else arrays[targets]
-    if X.ndim == 0 or X.size == 0 or X.dtype.kind not in "biuf":
-        raise InputError(f"{source}: {inputs} must hold rows of numbers, not {X.dtype} {X.shape}.")
-    if y is not None and y.shape[:1] != X.shape[:1]:
+def as_labels(y: Any, name: str = "y") -> Array:
+    """Targets as a vector or, if they have several columns, a matrix."""
+    array = as_targets(y, name)
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def distinct(labels: Array, name: str = "y") -> tuple[Array, Array]:
+    """The labels that occur, in order, and the position of each row's label among them."""
+    try:
+        present, numbers = np.unique(labels, return_inverse=True)
+        complete = all(label is not None and label == label for label in present)
+    except TypeError:
+        complete = False
+    if not complete:
+        raise InputError(f"{name} has missing labels, or labels of mixed types: drop or mend them.")
+    return present, numbers
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """A copy of some rows of an array, a list, a sparse matrix or a frame."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(X, Sequence):
+        return [X[row] for row in rows]
+    return X.tocsr()[rows] if is_sparse(X) else X[rows]
+
+
+def per_row(values: Any, count: int, name: str) -> Array | None:
+    array = None if values is None else as_array(values, name)
+    if array is not None and array.shape != (count,):
+        raise InputError(f"{name} must hold one value for each of the {count} rows.")
+    return array
+
+
+def row_numbers(rows: Any, count: int) -> Array:
+    """The rows that numbers, a mask or a slice pick."""
+    everything = np.arange(count)
+    try:
+        return everything[rows if isinstance(rows, slice) else as_array(rows, "rows")].ravel()
+    except IndexError as error:
+        raise InputError(f"rows must pick from the {count} rows of X: {error}.") from None
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights: Array = as_numbers([[sample_weight]], "sample_weight")[0, 0]  # of whatever shape
+    if weights.shape != (rows,):
         raise InputError(
-            f"{source}: {inputs} has {len(X):,} rows, but {targets} has the shape {y.shape}."
+            f"sample_weight must hold one number for each of the {rows} rows, "
+            f"but has the shape {weights.shape}."
         )
-    if y is not None and y.dtype.kind == "S":
-        y = np.char.decode(y, errors="replace")
-    if X.ndim in (3, 4):
-        require_memory(4 * X.size, str(source), "use fewer or smaller images")
-        return Part(as_images(X), y)
-    return Part(X[:, None] if X.ndim == 1 else X, y)
+    require_finite(weights, "sample_weight")
+    if weights.min() < 0:
+        raise InputError("sample_weight must not be negative.")
+    return weights.astype(np.float64)
 
 
-def as_images(X: Array) -> Array:
-    """Images with their channels last, and bytes scaled to [0, 1]."""
-    if X.ndim == 4 and X.shape[1] <= _MOST_CHANNELS < X.shape[3]:
-        X = X.transpose(0, 2, 3, 1)
-    if X.dtype == np.uint8:
-        return np.divide(X, 255, dtype=np.float32, order="C")
-    return np.ascontiguousarray(X)
+def rows_with_weight(rows: Array, weights: Array | None) -> Array:
+    """Rows of weight zero are left out, so that they cannot affect anything."""
+    rows = rows if weights is None else rows[weights[rows] > 0]
+    if not len(rows):
+        raise InputError("There is no row with a weight above zero to learn from or to score.")
+    return rows
+
+
+def require_same_length(matrix: Any, targets: Array, names: str = "X and y") -> None:
+    if matrix.shape[0] != len(targets):
+        raise InputError(
+            f"{names} must have the same number of rows, not {matrix.shape[0]} and {len(targets)}."
+        )
+
+
+def by_columns(matrix: Array) -> Array:
+    """In float64 and laid out by columns, because NumPy sums over short rows slowly."""
+    return np.asfortranarray(matrix, np.float64)
+
+
+def fingerprint(*arrays: Any) -> str:
+    """A quick digest of some data, to notice when it has changed."""
+    digests = []
+    for array in arrays:
+        if is_sparse(array):
+            digests.append(fingerprint(array.data, array.indices, array.indptr))
+        elif array is not None and array.size:
+            digest = zlib.crc32(f"{array.dtype} {array.shape}".encode())
+            for part in chunks(len(array), array.size // len(array)):
+                digest = zlib.crc32(np.ascontiguousarray(array[part]).data, digest)
+            digests.append(f"{digest:08x}")
+    return "-".join(digests)
+
+
+def require_count(value: Any, name: str, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fleetnet.data.dataset import Dataset, Part
-from fleetnet.data.idx import read_idx_folder
+from fleetnet.data.dataset import Dataset, Parts
+from fleetnet.data.io.idx import read_idx_folder
 from fleetnet.errors import InputError
 
-__all__ = ["NAMES", "Dataset", "load"]
+__all__ = ["NAMES", "load"]
 
 _VALIDATION_ROWS = 10_000
 
@@ -49,7 +49,7 @@ _FOLDERS: dict[str, Callable[[], Path]] = {
 NAMES = tuple(_FOLDERS)
 
 
-def load(name: str) -> Dataset:
+def load(name: str) -> Parts[Dataset]:
     """Loads "mnist", which ships with fleetnet, or "fashion-mnist", which is downloaded once.
 
     `.train`, `.valid` and `.test` are pairs (X, y) of 50,000, 10,000 and 10,000 rows. X is float32
@@ -60,4 +60,4 @@ def load(name: str) -> Dataset:
     published = read_idx_folder(_FOLDERS[name]())
     X, y = published.train
     cut = len(X) - _VALIDATION_ROWS
-    return Dataset(Part(X[:cut], y[:cut]), Part(X[cut:], y[cut:]), published.test, is_images=True)
+    return Parts(Dataset(X[:cut], y[:cut]), Dataset(X[cut:], y[cut:]), published.test)

@@ -2,8 +2,7 @@
 
 from typing import Literal, Protocol, TypeAlias
 
-from fleetnet.engine.arrays import Array, Shape, Sparse, Stream, allocate, allocate_copy
-from fleetnet.engine.cores import available_cores
+from fleetnet.engine.arrays import Array, Shape, SparseRows, Stream, allocate, allocate_copy
 from fleetnet.engine.formulas import Formula, Values, add_scaled, copy, erf, row_max, row_sum, trace
 from fleetnet.engine.plan import Plan
 
@@ -14,13 +13,12 @@ __all__ = [
     "Plan",
     "Program",
     "Shape",
-    "Sparse",
+    "SparseRows",
     "Stream",
     "Values",
     "add_scaled",
     "allocate",
     "allocate_copy",
-    "available_cores",
     "build",
     "copy",
     "erf",

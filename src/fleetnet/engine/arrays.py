@@ -87,31 +87,31 @@ Operand: TypeAlias = Array | Stream
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
+class SparseRows:
     """Compressed rows: row i has `values[j]` in `columns[j]`, for j from `starts[i]` on."""
 
     starts: Array
     columns: Array
     values: Array
     width: int
-    transposed: "Sparse | None" = None
+    transposed: "SparseRows | None" = None
 
     @property
     def shape(self) -> Shape:
         return len(self.starts) - 1, self.width
 
     @property
-    def T(self) -> "Sparse":  # noqa: N802
+    def T(self) -> "SparseRows":  # noqa: N802
         assert self.transposed is not None
         return self.transposed
 
-    def __getitem__(self, rows: slice) -> "Sparse":
+    def __getitem__(self, rows: slice) -> "SparseRows":
         starts = self.starts[rows.start : rows.stop + 1]
-        return Sparse(starts, self.columns, self.values, self.width)
+        return SparseRows(starts, self.columns, self.values, self.width)
 
 
-def memory_of(operand: Operand | Sparse) -> Array:
+def memory_of(operand: Operand | SparseRows) -> Array:
     """The array to compare when asking whether two operands overlap."""
     if isinstance(operand, Stream):
         return operand.array
-    return operand.values if isinstance(operand, Sparse) else operand
+    return operand.values if isinstance(operand, SparseRows) else operand

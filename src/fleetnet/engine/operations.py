@@ -9,10 +9,10 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from fleetnet.engine.arrays import Array, Operand, Shape, Sparse, Stream
+from fleetnet.engine.arrays import Array, Operand, Shape, SparseRows, Stream
 from fleetnet.engine.formulas import Formula, Trace, Values
 
-Operands: TypeAlias = tuple[Operand | Sparse, ...]
+Operands: TypeAlias = tuple[Operand | SparseRows, ...]
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Product:
     """
 
     out: Array
-    a: Array | Sparse
+    a: Array | SparseRows
     b: Array
     bias: Array | None = None
     accumulate: bool = False
@@ -128,7 +128,7 @@ class Gather:
 class GatherSparse:
     """`out = source[indices]`, for a SciPy CSR source. `out.T` is filled too if it is `paired`."""
 
-    out: Sparse
+    out: SparseRows
     source: Any
     indices: Stream
     paired: bool
@@ -143,7 +143,7 @@ class GatherSparse:
 
 
 @dataclass(eq=False)
-class Noise:
+class RandomUniform:
     """Fills a matrix with `uniform(seed + salt, i)`, where i counts its elements from `first`."""
 
     out: Array
@@ -205,4 +205,4 @@ class Resample:
         return type(self)(self.out[part], self.images[part], self.down[part], self.across[part])
 
 
-Operation: TypeAlias = Product | Map | Gather | GatherSparse | Noise | Resample
+Operation: TypeAlias = Product | Map | Gather | GatherSparse | RandomUniform | Resample

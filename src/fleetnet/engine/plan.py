@@ -12,7 +12,7 @@ from fleetnet.engine.arrays import (
     Array,
     Operand,
     Shape,
-    Sparse,
+    SparseRows,
     Stream,
     allocate,
     allocate_copy,
@@ -23,9 +23,9 @@ from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
     Map,
-    Noise,
     Operation,
     Product,
+    RandomUniform,
     Resample,
 )
 
@@ -68,12 +68,12 @@ class Plan:
         for array in arrays:
             self._temporaries.pop(id(buffer_of(array)), None)
 
-    def is_temporary(self, operand: Operand | Sparse) -> bool:
+    def is_temporary(self, operand: Operand | SparseRows) -> bool:
         return id(buffer_of(memory_of(operand))) in self._temporaries
 
     def product(
         self,
-        a: Array | Sparse,
+        a: Array | SparseRows,
         b: Array,
         *,
         bias: Array | None = None,
@@ -139,9 +139,11 @@ class Plan:
         self.operations.append(GatherSparse(batch, source, indices, paired=True))
         return batch
 
-    def _sparse(self, rows: int, width: int, capacity: int, twin: Sparse | None = None) -> Sparse:
+    def _sparse(
+        self, rows: int, width: int, capacity: int, twin: SparseRows | None = None
+    ) -> SparseRows:
         starts, columns = self.array((rows + 1,), np.int64), self.array((capacity,), np.int64)
-        return Sparse(starts, columns, self.array((capacity,)), width, twin)
+        return SparseRows(starts, columns, self.array((capacity,)), width, twin)
 
     def uniform(self, shape: Shape) -> Array:
         """Random numbers in [0, 1), drawn afresh at each step."""
@@ -150,7 +152,7 @@ class Plan:
         out = self.array(shape)
         self._draws += 1
         matrix = out.reshape(shape[0], prod(shape[1:]))
-        self.operations.append(Noise(matrix, self._seeds, self._draws * _SALT_STEP % 2**62))
+        self.operations.append(RandomUniform(matrix, self._seeds, self._draws * _SALT_STEP % 2**62))
         return out
 
     def resample(self, images: Array, down: Array, across: Array) -> Array:

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import ndimage, sparse
 
-from fleetnet.engine.arrays import Array, Operand, Sparse, Stream
+from fleetnet.engine.arrays import Array, Operand, SparseRows, Stream
 from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
     Map,
-    Noise,
     Operation,
     Product,
+    RandomUniform,
     Resample,
     uniform,
 )
@@ -34,7 +34,7 @@ def _execute(operation: Operation, step: int) -> None:
 
     match operation:
         case Product(out, a, b, bias, accumulate):
-            matrix = _to_scipy(a) if isinstance(a, Sparse) else a.reshape(-1, len(b))
+            matrix = _to_scipy(a) if isinstance(a, SparseRows) else a.reshape(-1, len(b))
             start = out if accumulate else 0 if bias is None else bias
             out[...] = start + (matrix @ b).reshape(out.shape)
         case Map(formula, _, inputs, outputs):
@@ -49,7 +49,7 @@ def _execute(operation: Operation, step: int) -> None:
             rows = source[now(indices)]
             _fill(batch, rows)
             _fill(batch.T, rows.T.tocsr())
-        case Noise(out, seed, salt, first):
+        case RandomUniform(out, seed, salt, first):
             counters = first + np.arange(out.size).reshape(out.shape)
             out[...] = uniform(int(now(seed)) + salt, counters)
         case Resample(out, images, down, across):
@@ -59,13 +59,13 @@ def _execute(operation: Operation, step: int) -> None:
                 )
 
 
-def _to_scipy(matrix: Sparse) -> sparse.csr_array:
+def _to_scipy(matrix: SparseRows) -> sparse.csr_array:
     count = matrix.starts[-1]
     parts = matrix.values[:count], matrix.columns[:count], matrix.starts
     return sparse.csr_array(parts, shape=matrix.shape)
 
 
-def _fill(matrix: Sparse, rows: sparse.csr_array) -> None:
+def _fill(matrix: SparseRows, rows: sparse.csr_array) -> None:
     matrix.starts[:] = rows.indptr
     matrix.columns[: rows.nnz] = rows.indices
     matrix.values[: rows.nnz] = rows.data

@@ -10,12 +10,14 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from fleetnet.engine import Array, available_cores
+from fleetnet.data.arrays import as_array
+from fleetnet.data.dataset import Dataset
+from fleetnet.engine import Array
 from fleetnet.files import PathLike
-from fleetnet.training.presets import TABLE
-from fleetnet.training.recipe import Encoding, Recipe, checked_recipe
-from fleetnet.training.tasks import as_array
+from fleetnet.model.recipe import Encoding, Recipe, as_recipe
+from fleetnet.threads import available_cores
 from fleetnet.training.train import train
+from fleetnet.workflow.presets import TABLE
 
 _PARAMETERS = """
     Parameters
@@ -63,7 +65,7 @@ class _Tabular(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, X: Any, y: Array, settings: dict[str, Any], **splitting: Any) -> Self:
-        recipe = TABLE if self.recipe is None else checked_recipe(self.recipe)
+        recipe = TABLE if self.recipe is None else as_recipe(self.recipe, Dataset.of(X, y))
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)

@@ -51,7 +51,7 @@ class Conv2D(Weighted):
     padding: Annotated[int, Field(ge=0)] | Literal["valid", "same"] = 0
 
     @property
-    def margins(self) -> tuple[int, int]:
+    def pads(self) -> tuple[int, int]:
         """The zeros added before and after each row and column."""
         if self.padding == "same":
             return (self.size - 1) // 2, self.size // 2
@@ -59,7 +59,7 @@ class Conv2D(Weighted):
 
     def output_shape(self, input_shape: Shape) -> Shape:
         sides = image_shape(input_shape, self)[:2]
-        places = [(side + sum(self.margins) - self.size) // self.stride + 1 for side in sides]
+        places = [(side + sum(self.pads) - self.size) // self.stride + 1 for side in sides]
         return _fitted(self, input_shape, (*places, self.filters))
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
@@ -70,7 +70,7 @@ class Conv2D(Weighted):
     def forward(self, plan: Plan, v: Arrays) -> None:
         v.x = as_images(plan, v.x, self)
         padded = v.x
-        if sum(self.margins) or not v.x[0].flags.c_contiguous:
+        if sum(self.pads) or not v.x[0].flags.c_contiguous:
             padded, interior = self._padded(plan, v.x.shape)
             plan.map(copy, v.x, out=interior)
         v.windows = self._windows(padded)
@@ -98,7 +98,7 @@ class Conv2D(Weighted):
 
     def _padded(self, plan: Plan, shape: Shape) -> tuple[Array, Array]:
         """Images with margins of zeros, and the view of them without."""
-        (count, height, width, channels), (before, after) = shape, self.margins
+        (count, height, width, channels), (before, after) = shape, self.pads
         padded = plan.array((count, before + height + after, before + width + after, channels))
         return padded, padded[:, before : before + height, before : before + width]
 

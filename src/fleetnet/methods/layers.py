@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Shape, Sparse, Values, trace
+from fleetnet.engine import Array, Plan, Shape, SparseRows, Values, trace
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation, Linear, as_activation
 from fleetnet.methods.initializers import Fans, Gaussian, Initializer, suited_to
@@ -135,7 +135,7 @@ class Dropout(Layer):
 
     def forward(self, plan: Plan, v: Arrays) -> None:
         v.draws = plan.uniform(v.x.shape) if v.training and self.rate else None
-        if v.draws is not None and isinstance(v.x, Sparse):
+        if v.draws is not None and isinstance(v.x, SparseRows):
             raise InputError(
                 "Sparse inputs cannot be dropped out: put Dropout after a Dense layer."
             )

@@ -1,6 +1,5 @@
 """Update rules: from a weight w, its gradient g and some state, the next weight and state."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -54,10 +53,10 @@ class Optimizer(Setting, abstract=True):
             self, **{name: tabulate(x, epochs) for name, x in field_values(self).items()}
         )
 
-    def holding(self, coefficients: Mapping[str, Values]) -> Self:
+    def with_coefficients(self, coefficients: Mapping[str, Values]) -> Self:
         """A copy whose attributes are these coefficients, to call `update` on."""
-        bound = copy.copy(self)
-        vars(bound).update(coefficients)
+        bound = object.__new__(type(self))  # symbols would not pass validation
+        vars(bound).update(vars(self), **coefficients)
         return bound
 
 

@@ -8,8 +8,9 @@ import dataclasses
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from keyword import iskeyword
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 import pydantic
@@ -17,6 +18,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from fleetnet import methods
 from fleetnet.errors import InputError
+from fleetnet.pickling import is_public, reduce_by_name
 
 Count: TypeAlias = Annotated[int, Field(ge=1, lt=2**63)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
@@ -36,6 +38,29 @@ class _SettingType(type):
         except ValidationError as error:
             raise InputError(_explain(cls, error)) from None
 
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """What `help()` and notebooks show, which would otherwise be that of `__call__`."""
+        empty, kind = inspect.Parameter.empty, inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature(
+            [
+                inspect.Parameter(
+                    field.name,
+                    inspect.Parameter.KEYWORD_ONLY if field.kw_only is True else kind,
+                    default=empty if field.default is dataclasses.MISSING else field.default,
+                )
+                for field in sorted(_fields(cls), key=lambda field: field.kw_only is True)
+            ]
+        )
+
+    @__signature__.setter
+    def __signature__(cls, ignored: Any) -> None:
+        """pydantic offers one of its own, whose types are too long to read."""
+
+
+def _fields(kind: Any) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+
 
 class Setting(metaclass=_SettingType):
     """A class declared with `abstract=True` is only there to be subclassed, and has no name."""
@@ -51,12 +76,14 @@ class Setting(metaclass=_SettingType):
         # cloudpickle makes an empty twin of a script's class, and drops it if it knows the class.
         is_twin = vars(cls).keys() <= {"__module__", "__doc__"} and _has_users_namesake(cls)
         # A dataclass would ignore a new default that does not repeat the field's annotation.
-        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-        inherited = {field.name: field.type for field in fields if field.name in vars(cls)}
+        inherited = {field.name: field.type for field in _fields(cls) if field.name in vars(cls)}
         cls.__annotations__ = inherited | inspect.get_annotations(cls)
         pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
         if not abstract and not is_twin:
             _register(cls)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return reduce_by_name(self) if is_public(type(self)) else super().__reduce_ex__(protocol)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -99,6 +126,17 @@ def _register_library() -> None:
 
 def field_values(setting: Setting) -> dict[str, Any]:
     return {field.name: getattr(setting, field.name) for field in dataclasses.fields(setting)}
+
+
+def own_classes(value: Any) -> Iterator[type[Setting]]:
+    """The user's own classes among some settings, at any depth."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from own_classes(item)
+    elif isinstance(value, Setting):
+        if not is_built_in(type(value)):
+            yield type(value)
+        yield from own_classes(tuple(field_values(value).values()))
 
 
 def find(name: str, family: type[S]) -> type[S]:
@@ -208,3 +246,23 @@ def _explain(kind: Any, error: ValidationError) -> str:
         return f"{kind.__name__} needs a value for {name}."
     wanted = problem["msg"].replace("Input should", "it should").replace("a dictionary or ", "")
     return f"{kind.__name__}'s {name} cannot be {problem['input']!r}: {wanted}."
+
+
+def written(value: Any) -> str:
+    """Text that `settings.parse` reads back, such as `SGD(0.5, momentum=0.9)`."""
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(written, value))}]"
+    if not isinstance(value, Setting):
+        is_word = isinstance(value, str) and value.isidentifier() and not iskeyword(value)
+        is_word = is_word and parse(value) == value
+        return value if is_word else repr(value)
+    names, arguments = [field.name for field in dataclasses.fields(value)], []
+    for place, (name, x) in enumerate(changed_fields(value).items()):
+        is_obvious = names[place] == name and (place == 0 or name in ("activation", "size"))
+        arguments.append(written(x) if is_obvious else f"{name}={written(x)}")
+    return f"{type(value).__name__}({', '.join(arguments)})"
+
+
+def changed_fields(setting: Setting) -> dict[str, Any]:
+    defaults = {field.name: field.default for field in dataclasses.fields(setting)}
+    return {name: x for name, x in field_values(setting).items() if x != defaults[name]}

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 from fleetnet.methods.settings import Count, Positive, Setting
 
 
-class Progress(Protocol):
+class RunState(Protocol):
     """What a rule may ask of a run, after an epoch."""
 
     @property
@@ -15,7 +15,7 @@ class Progress(Protocol):
 
 
 class StoppingRule(Setting, abstract=True):
-    def reason(self, progress: Progress) -> str | None:
+    def reason(self, progress: RunState) -> str | None:
         """Why training should stop now, if it should."""
         raise NotImplementedError
 
@@ -26,7 +26,7 @@ class EarlyStopping(StoppingRule):
     patience: Count = 10
     monitor: Literal["loss", "error"] = "loss"
 
-    def reason(self, progress: Progress) -> str | None:
+    def reason(self, progress: RunState) -> str | None:
         if progress.epochs_since_best < self.patience:
             return None
         return f"the validation {self.monitor} did not improve for {self.patience} epochs"
@@ -37,7 +37,7 @@ class SmallGradient(StoppingRule):
 
     threshold: Positive
 
-    def reason(self, progress: Progress) -> str | None:
+    def reason(self, progress: RunState) -> str | None:
         small = progress.largest_gradient() < self.threshold
         return f"the gradient fell under {self.threshold:g}" if small else None
 
@@ -47,6 +47,6 @@ class SmallUpdate(StoppingRule):
 
     threshold: Positive
 
-    def reason(self, progress: Progress) -> str | None:
+    def reason(self, progress: RunState) -> str | None:
         small = progress.largest_change() < self.threshold
         return f"the weights changed by less than {self.threshold:g}" if small else None

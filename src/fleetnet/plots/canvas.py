@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from fleetnet.data.tasks import Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.studies.predictions import Predictions
-from fleetnet.studies.results import Assessment, CrossValidation
-from fleetnet.training.tasks import Task
+from fleetnet.evaluation.estimates import Assessment
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.studies.results import CrossValidation
 
 # These stay apart for readers who are colour-blind.
 BLUE, ORANGE, GREY, INK = "#2563b8", "#dd6b20", "#a3acb9", "#1c2530"

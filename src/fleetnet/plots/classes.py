@@ -5,12 +5,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from fleetnet.data.tasks import Classification, MultiLabel, class_numbers
 from fleetnet.engine import Array
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.evaluation.statistics import wilson
 from fleetnet.plots.canvas import BLUE, GREY, INK, Scored, axes, name_ticks, plain, predictions_of
-from fleetnet.studies.predictions import Predictions
-from fleetnet.studies.statistics import wilson
-from fleetnet.training.tasks import Classification, MultiLabel
-from fleetnet.training.weighting import class_numbers
 
 _MOST_NUMBERED_CLASSES = 15
 _FEW_ROWS = 10

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fleetnet.errors import InputError
+from fleetnet.model.model import Model, as_model
 from fleetnet.plots.canvas import (
     BLUE,
     GREY,
@@ -19,16 +20,14 @@ from fleetnet.plots.canvas import (
     plain,
 )
 from fleetnet.studies.results import CrossValidation, Sweep, Trial
-from fleetnet.training.model import Model
 
 Measure: TypeAlias = Literal["loss", "error"]
 
 
-def training_curves(
-    result: Model | CrossValidation, measure: Measure = "loss", *, ax: Axes | None = None
-) -> Axes:
+def training_curves(result: Any, measure: Measure = "loss", *, ax: Axes | None = None) -> Axes:
     """Training and validation curves for each network or fold, with the best epoch marked."""
     _check(measure)
+    result = result if isinstance(result, CrossValidation) else as_model(result)
     ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
     histories = result.histories if isinstance(result, Model) else [m.history for m in models]
     look = {"linewidth": 1.8} if len(histories) == 1 else {"linewidth": 1.1, "alpha": 0.7}

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from fleetnet.data.tasks import Classification, class_numbers
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.model.model import as_model
 from fleetnet.plots.canvas import INK, Scored, axes, plain, predictions_of
-from fleetnet.studies.predictions import Predictions
-from fleetnet.training.model import Model
-from fleetnet.training.tasks import Classification
-from fleetnet.training.weighting import class_numbers
 
 
 def weight_images(
-    model: Model, *, count: int = 48, shape: Shape | None = None, ax: Axes | None = None
+    model: Any, *, count: int = 48, shape: Shape | None = None, ax: Axes | None = None
 ) -> Axes:
     """The first layer's strongest units or filters, each drawn as the image of its weights.
 
@@ -71,8 +70,9 @@ def is_picture(shape: Shape) -> bool:
     return len(shape) in (2, 3) and min(shape[:2]) > 1 and shape[2:] in ((), (1,), (3,))
 
 
-def unit_images(model: Model, count: int, shape: Shape | None) -> Array:
+def unit_images(model: Any, count: int, shape: Shape | None) -> Array:
     """The first layer's longest weight vectors, shaped (units, height, width, channels)."""
+    model = as_model(model)
     W, shape = model.weights[0][0], shape or model.inputs.shape
     if W.ndim == 2 and is_picture(shape) and len(W) == np.prod(shape):
         W = W.reshape(*shape[:2], -1, W.shape[1])

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fleetnet.data.tasks import Regression
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.plots.canvas import BLUE, INK, Scored, axes, predictions_of
-from fleetnet.training.tasks import Regression
 
 _MOST_POINTS = 5000
 

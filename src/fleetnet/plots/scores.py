@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from fleetnet.errors import InputError
+from fleetnet.evaluation.estimates import Estimate
 from fleetnet.methods.settings import suggestion
 from fleetnet.plots.canvas import (
     BLUE,
@@ -23,7 +24,7 @@ from fleetnet.plots.canvas import (
     name_ticks,
     plain,
 )
-from fleetnet.studies.results import CrossValidation, Estimate, LearningCurve, Sweep
+from fleetnet.studies.results import CrossValidation, LearningCurve, Sweep
 
 
 def fold_scores(result: CrossValidation, *, ax: Axes | None = None) -> Axes:

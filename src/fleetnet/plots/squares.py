@@ -12,7 +12,6 @@ from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.plots.canvas import axes, name_ticks
 from fleetnet.plots.pictures import sheet, strongest, unit_images
-from fleetnet.training.model import Model
 
 _BACKGROUND = "#8b95a3"
 _SQUARES_ACROSS = 120
@@ -45,7 +44,7 @@ def hinton(
 
 
 def hinton_images(
-    model: Model, *, count: int | None = None, shape: Shape | None = None, ax: Axes | None = None
+    model: Any, *, count: int | None = None, shape: Shape | None = None, ax: Axes | None = None
 ) -> Axes:
     """The first layer's strongest units or filters, laid out as images. By default, one row."""
     across = max(1, _SQUARES_ACROSS // (unit_images(model, 1, shape).shape[2] + 1))

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fleetnet import plots
+from fleetnet.data.tasks import Classification, MultiLabel
 from fleetnet.engine import Array
+from fleetnet.evaluation.predictions import Predictions
 from fleetnet.plots.classes import confusion_counts
 from fleetnet.plots.pictures import worst_rows
-from fleetnet.reports.page import Plot, Section, Table
-from fleetnet.studies.predictions import Predictions
-from fleetnet.training.tasks import Classification, MultiLabel
+from fleetnet.reports.page import Plot, Section, TableFigure
 
 _MANY_CLASSES = 15
 _MOST_OUTPUTS = 3
@@ -30,9 +30,11 @@ def answers(
     return Section(title, _numbers(predictions, numbers))
 
 
-def _classes(p: Predictions, classes: Array, images: Any, numbers: Array) -> list[Plot | Table]:
+def _classes(
+    p: Predictions, classes: Array, images: Any, numbers: Array
+) -> list[Plot | TableFigure]:
     counts, many = confusion_counts(p), len(classes) > _MANY_CLASSES
-    parts: list[Plot | Table] = [
+    parts: list[Plot | TableFigure] = [
         Plot(
             "Confusion matrix",
             partial(plots.confusion_matrix, p),
@@ -50,14 +52,14 @@ def _classes(p: Predictions, classes: Array, images: Any, numbers: Array) -> lis
     return parts
 
 
-def _labels(p: Predictions) -> Table:
+def _labels(p: Predictions) -> TableFigure:
     true, said = p.targets > 0.5, p.outputs > 0.5
     weights = np.ones(len(p)) if p.weights is None else p.weights
     names = np.arange(true.shape[1])
     return _per_class("Label", names, weights @ (true & said), weights @ said, weights @ true)
 
 
-def _per_class(kind: str, names: Array, hits: Array, said: Array, true: Array) -> Table:
+def _per_class(kind: str, names: Array, hits: Array, said: Array, true: Array) -> TableFigure:
     with np.errstate(invalid="ignore"):
         scores = np.stack([hits / said, hits / true, 2 * hits / (said + true)], axis=1)
     many = len(names) > _MANY_CLASSES
@@ -67,7 +69,7 @@ def _per_class(kind: str, names: Array, hits: Array, said: Array, true: Array) -
     ]
     caption = "Precision is the share of its predictions that are right; recall, of its rows found."
     header = [kind, "Precision", "Recall", "F1", "Rows"]
-    return Table(f"By {kind.lower()}{', worst first' * many}", header, rows, caption)
+    return TableFigure(f"By {kind.lower()}{', worst first' * many}", header, rows, caption)
 
 
 def _reliability(p: Predictions) -> Plot:
@@ -75,7 +77,7 @@ def _reliability(p: Predictions) -> Plot:
     return Plot("Reliability", partial(plots.reliability, p), caption, height=3.5)
 
 
-def _confusions(counts: Array, classes: Array) -> Table:
+def _confusions(counts: Array, classes: Array) -> TableFigure:
     wrong = counts - np.diag(counts.diagonal())
     cells = np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:_WORST], wrong.shape)
     rows = [
@@ -87,21 +89,21 @@ def _confusions(counts: Array, classes: Array) -> Table:
         ["True", "Predicted", "Rows", "Of the class"],
         "" if rows else "There were none.",
     )
-    return Table("Commonest mistakes", header, rows, caption, words=2)
+    return TableFigure("Commonest mistakes", header, rows, caption, words=2)
 
 
-def _surest(p: Predictions, numbers: Array) -> Table:
+def _surest(p: Predictions, numbers: Array) -> TableFigure:
     worst = worst_rows(p, _WORST)
     found = zip(numbers[worst], p.y[worst], p.predicted[worst], p.outputs[worst], strict=True)
     rows = [[row, true, said, f"{outputs.max():.1%}"] for row, true, said, outputs in found]
     caption = "Check their labels. Rows are numbered from 0." if rows else "There were none."
-    return Table(
+    return TableFigure(
         "Worst mistakes", ["Row", "True", "Predicted", "Probability"], rows, caption, words=3
     )
 
 
-def _numbers(p: Predictions, numbers: Array) -> list[Plot | Table]:
-    count, parts = p.task.outputs, list[Plot | Table]()
+def _numbers(p: Predictions, numbers: Array) -> list[Plot | TableFigure]:
+    count, parts = p.task.outputs, list[Plot | TableFigure]()
     for output in range(min(count, _MOST_OUTPUTS)):
         which = f", output {output + 1} of {count}" if count > 1 else ""
         fit, left = (partial(f, p, output) for f in (plots.predicted_against_true, plots.residuals))
@@ -122,4 +124,4 @@ def _numbers(p: Predictions, numbers: Array) -> list[Plot | Table]:
     ]
     header = ["Row", *["Output"] * (count > 1), "True", "Predicted", "Residual"]
     caption = "Check their targets. Rows are numbered from 0."
-    return [*parts, Table("Worst mistakes", header, rows, caption, wide=True)]
+    return [*parts, TableFigure("Worst mistakes", header, rows, caption, wide=True)]

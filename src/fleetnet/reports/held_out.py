@@ -2,69 +2,75 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fleetnet import plots
+from fleetnet.data.dataset import Dataset
+from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.evaluation.estimates import Assessment
+from fleetnet.evaluation.importance import permutation_importance
+from fleetnet.model.model import Model
 from fleetnet.reports.answers import answers
-from fleetnet.reports.importance import permutation_importance
-from fleetnet.reports.page import Plot, Section, Table
+from fleetnet.reports.page import Plot, Section, TableFigure
 from fleetnet.reports.sections import takes_pictures
-from fleetnet.studies.results import Assessment, CrossValidation
-from fleetnet.training.model import Model
-from fleetnet.training.splits import take_rows
-from fleetnet.training.tasks import as_targets
+from fleetnet.studies.results import CrossValidation
 
 _SHUFFLED_ROWS = 200_000
 """About the most rows to predict for the columns' importance, so that wide tables stay quick."""
 
 
-def held_out(title: str, model: Model, found: Assessment, given: Any, rows: Any) -> list[Section]:
-    if rows is not None and np.shape(rows) != (len(found.predictions),):
+class Judged(NamedTuple):
+    """The rows that a page is about, as far as the caller has given them."""
+
+    data: Dataset | None
+    numbers: Any
+    """By which to list mistakes."""
+
+    @classmethod
+    def given(cls, data: Dataset | None, numbers: Any) -> Self:
+        return cls(data, data and data.rows_in_source if numbers is None else numbers)
+
+    @classmethod
+    def within(cls, train: Dataset | None, held: Array, numbers: Any) -> Self:
+        """The rows that a study `held` out of `train`. `numbers` are for all of its rows."""
+        if numbers is not None and (np.ndim(numbers) != 1 or held.max() >= len(numbers)):
+            raise InputError("rows must number each of the rows that the study had.")
+        if train is not None and held.max() >= len(train.y):
+            raise InputError(
+                f"train has only {len(train.y)} rows: give the X and y that the study had."
+            )
+        data = train and train.subset(held)
+        own = held if data is None else data.rows_in_source
+        return cls(data, own if numbers is None else np.asarray(numbers)[held])
+
+
+def held_out(title: str, model: Model, found: Assessment, judged: Judged) -> list[Section]:
+    data, numbers = judged
+    if numbers is not None and np.shape(numbers) != (len(found.predictions),):
         raise InputError(f"rows must number each of the {len(found.predictions)} judged rows.")
-    if given is None:
-        return [answers(title, found.predictions, rows=rows)]
-    X, y = given
-    answered = answers(title, found.predictions, _pictures(model, X), rows)
-    return [answered] if model.encoder is None else [answered, _columns([(model, X, y)])]
+    answered = answers(title, found.predictions, _pictures(model, data), numbers)
+    return [answered, _columns([(model, data)])] if data and model.encoder else [answered]
 
 
-def out_of_fold(title: str, result: CrossValidation, train: Any, rows: Any) -> list[Section]:
-    model, predictions, rows = result.models[0], result.out_of_fold, in_source(result.rows, rows)
-    if train is None or not (takes_pictures(model) or model.encoder):
-        return [answers(title, predictions, rows=rows)]
-    if model.encoder is None:
-        return [answers(title, predictions, _pictures(model, rows_of(train, result.rows)[0]))]
-    folds: list[Any] = [(fold.model, *rows_of(train, fold.rows)) for fold in result.folds]
-    return [answers(title, predictions, rows=rows), _columns(folds)]
+def out_of_fold(title: str, result: CrossValidation, judged: Judged) -> list[Section]:
+    model, (data, numbers) = result.models[0], judged
+    answered = answers(title, result.out_of_fold, _pictures(model, data), numbers)
+    if data is None or model.encoder is None:
+        return [answered]
+    return [answered, _columns([(fold.model, data.subset(fold.rows)) for fold in result.folds])]
 
 
-def in_source(held: Any, numbers: Any) -> Any:
-    """The numbers of the rows that a study `held` out of its X, given those of all that X."""
-    if held is None or numbers is None:
-        return numbers if held is None else held
-    if np.ndim(numbers) != 1 or held.max() >= len(numbers):
-        raise InputError("rows must number each of the rows that the study had.")
-    return np.asarray(numbers)[held]
+def _pictures(model: Model, data: Dataset | None) -> Any:
+    return (
+        np.reshape(data[0], (-1, *model.inputs.shape)) if data and takes_pictures(model) else None
+    )
 
 
-def rows_of(train: Any, rows: Any) -> Any:
-    if train is None or rows is None:
-        return None
-    X, y = train[0], as_targets(train[1])
-    if rows.max() >= len(y):
-        raise InputError(f"train has only {len(y)} rows: give the X and y that the study had.")
-    return take_rows(X, rows), y[rows]
-
-
-def _pictures(model: Model, X: Any) -> Any:
-    return np.reshape(X, (-1, *model.inputs.shape)) if takes_pictures(model) else None
-
-
-def _columns(parts: Sequence[tuple[Model, Any, Any]]) -> Section:
-    """How a table's columns were read, and their importance to models on their held-out X, y."""
+def _columns(parts: Sequence[tuple[Model, Dataset]]) -> Section:
+    """How a table's columns were read, and their importance to models on their held-out rows."""
     encoder = parts[0][0].encoder
     assert encoder is not None
     repeats = 1 if len(parts) > 1 else 5 if len(encoder.features) <= 50 else 2
@@ -85,7 +91,7 @@ def _columns(parts: Sequence[tuple[Model, Any, Any]]) -> Section:
         f"Permutation importance, top {shown}" if shown < len(rises) else "Permutation importance"
     )
     draw = partial(plots.importance, rises, count=shown)
-    readings = Table(
+    readings = TableFigure(
         "How each was read", ["Column", "Reading"], list(encoder.readings.items()), words=2
     )
     return Section(

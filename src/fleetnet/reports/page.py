@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any
 
-import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from fleetnet.evaluation.estimates import Estimate
+from fleetnet.notices import Notice
 from fleetnet.plots.canvas import GREY, INK, metric_name
+from fleetnet.reports.rendering import render
 from fleetnet.reports.verdict import Verdict
-from fleetnet.studies.results import Estimate
 
 _INCHES_ACROSS = 10.6
 _STYLE: Any = {
@@ -54,7 +55,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFigure:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -75,7 +76,7 @@ class Listing:
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[Plot | Table | Listing]
+    parts: Sequence[Plot | TableFigure | Listing]
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,11 @@ class Page:
     sections: Sequence[Section]
     facts: Mapping[str, Any] = field(default_factory=dict)
     warning: str = ""
+    notices: Sequence[Notice] = ()
 
     def html(self, title: str) -> str:
-        loader = jinja2.PackageLoader("fleetnet.reports")
-        templates = jinja2.Environment(
-            loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-        )
-        templates.filters["metric_name"] = metric_name
         with matplotlib.rc_context(), warnings.catch_warnings():
             matplotlib.rcdefaults()
             matplotlib.rcParams.update(_STYLE)
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            return templates.get_template("report.html").render(vars(self), title=title)
+            return render("report.html", **vars(self), title=title, metric_name=metric_name)

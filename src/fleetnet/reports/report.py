@@ -1,22 +1,25 @@
 """`write_report`: one page that says how well a run, a cross-validation or a sweep did, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from fleetnet import plots
-from fleetnet.errors import InputError
+from fleetnet.data.dataset import Dataset, PartName
+from fleetnet.engine import Array
+from fleetnet.evaluation.assessment import assess
+from fleetnet.evaluation.estimates import Assessment
 from fleetnet.files import PathLike, write_atomically
+from fleetnet.model.model import Model, as_model
+from fleetnet.notices import Notice, muted
 from fleetnet.plots.canvas import metric_name
 from fleetnet.reports import sections
-from fleetnet.reports.held_out import held_out, in_source, out_of_fold, rows_of
-from fleetnet.reports.page import Page, Plot, Section, Table
+from fleetnet.reports.held_out import Judged, held_out, out_of_fold
+from fleetnet.reports.page import Page, Plot, Section, TableFigure
 from fleetnet.reports.trials import trials
 from fleetnet.reports.verdict import verdict
-from fleetnet.studies.assessment import assess
-from fleetnet.studies.results import Assessment, CrossValidation, Sweep
-from fleetnet.training.model import Model
+from fleetnet.studies.results import CrossValidation, Sweep
 
 _GIVE_TEST = "Give test rows for one to quote."
 _ALL_TESTED = (
@@ -26,7 +29,7 @@ _ALL_TESTED = (
 
 
 def write_report(
-    result: Model | CrossValidation | Sweep,
+    result: Any,
     path: PathLike,
     *,
     train: Any = None,
@@ -36,11 +39,12 @@ def write_report(
     rows: Any = None,
     title: str = "",
     facts: Mapping[str, Any] | None = None,
+    notices: Sequence[Notice] = (),
 ) -> None:
     """Writes a self-contained HTML page.
 
     Args:
-        result: A model, or what `cross_validate` or `sweep` returned.
+        result: A model, a fitted estimator, or what `cross_validate` or `sweep` returned.
         path: The file to write.
         train: The `(X, y)` that it was given. A model's constant predictor learns from them, and a
             study finds its held-out rows in them, for pictures and columns' importance.
@@ -51,22 +55,19 @@ def write_report(
             judged rows: `test`, or else `valid`, or else `train`.
         title: The data's name.
         facts: Names and values to add under the title.
+        notices: What to list about the data.
     """
-    for name, given in {"train": train, "valid": valid, "test": test}.items():
-        if given is not None and not (isinstance(given, tuple | list) and len(given) == 2):
-            raise InputError(f"{name} must be a pair (X, y).")
-    if isinstance(result, Model):
-        page = _run(result, train, valid, test, assessment, rows)
-    elif isinstance(result, CrossValidation):
-        page = _cross_validation(result, train, rows)
-    elif isinstance(result, Sweep):
-        page = _sweep(result, train, valid, test, rows)
-    else:
-        raise InputError(
-            "write_report takes a model, or the result of cross_validate or sweep, "
-            f"not {type(result).__name__}. For a fitted estimator, pass its model_."
-        )
-    write_atomically(path, replace(page, facts={**page.facts, **(facts or {})}).html(title))
+    given: dict[PartName, Any] = {"train": train, "valid": valid, "test": test}
+    train, valid, test = (x if x is None else Dataset.of_pair(x, name) for name, x in given.items())
+    with muted():
+        if isinstance(result, CrossValidation):
+            page = _cross_validation(result, train, rows)
+        elif isinstance(result, Sweep):
+            page = _sweep(result, train, valid, test, rows)
+        else:
+            page = _run(as_model(result), train, valid, test, assessment, rows)
+    page = replace(page, facts={**page.facts, **(facts or {})}, notices=notices)
+    write_atomically(path, page.html(title))
 
 
 def _run(
@@ -74,7 +75,8 @@ def _run(
 ) -> Page:
     part, given = ("validation", valid) if test is None else ("test", test)
     if found is None and given is not None:
-        found = assess(model, *given, train_y=None if train is None else train[1])
+        found = assess(model, given, train_y=train and train.compact(with_inputs=False).y)
+    judged = Judged.given(given, rows)
     warning = ""
     if found is None:
         warning = f"No rows were held out, so there is no score. {_GIVE_TEST}"
@@ -92,7 +94,7 @@ def _run(
         verdict(model.recipe, model.histories, estimates),
         [
             sections.training("Training", model, model),
-            *([] if found is None else held_out(f"The {part} rows", model, found, given, rows)),
+            *([] if found is None else held_out(f"The {part} rows", model, found, judged)),
             sections.weights("Weights", model),
             sections.recipe("Recipe", model),
         ],
@@ -123,8 +125,12 @@ def _cross_validation(result: CrossValidation, train: Any, rows: Any) -> Page:
         verdict(model.recipe, [m.history for m in result.models], estimates),
         [
             sections.training("Training", result, model),
-            Section("Folds", [scores, Table("By fold", header, lines)]),
-            *out_of_fold("Each row, by the fold that held it out", result, train, rows),
+            Section("Folds", [scores, TableFigure("By fold", header, lines)]),
+            *out_of_fold(
+                "Each row, by the fold that held it out",
+                result,
+                Judged.within(train, result.rows, rows),
+            ),
             sections.weights("Weights in fold 1", model),
             sections.recipe("Recipe", model),
         ],
@@ -135,21 +141,27 @@ def _cross_validation(result: CrossValidation, train: Any, rows: Any) -> Page:
 def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any, rows: Any) -> Page:
     best, model, chosen = sweep.best, sweep.best.fitted, sweep.best.validation
     assert model is not None and chosen is not None
+
+    def judged(given: Dataset | None, held: Array | None) -> Judged:
+        if held is None or (given is not None and train is None):
+            return Judged.given(given, rows)
+        return Judged.within(train, held, rows)
+
     if sweep.test is not None:
         scored_on = f"of the winner, on {len(sweep.test.predictions):,} test rows"
-        given = rows_of(train, sweep.test_rows) if test is None else test
-        rows = in_source(sweep.test_rows, rows)
-        details = held_out("The winner on the test rows", model, sweep.test, given, rows)
+        details = held_out(
+            "The winner on the test rows", model, sweep.test, judged(test, sweep.test_rows)
+        )
         warning = _ALL_TESTED if sweep.tested_all else ""
     else:
         scored_on = f"of the winner, on {sweep.scored_on}"
         warning = f"These rows chose the winner, which flatters its score. {_GIVE_TEST}"
         if isinstance(chosen, CrossValidation):
-            details = out_of_fold("The winner on its folds", chosen, train, rows)
+            details = out_of_fold("The winner on its folds", chosen, judged(None, chosen.rows))
         else:
-            given = rows_of(train, sweep.valid_rows) if valid is None else valid
-            rows = in_source(sweep.valid_rows, rows)
-            details = held_out("The winner on the validation rows", model, chosen, given, rows)
+            details = held_out(
+                "The winner on the validation rows", model, chosen, judged(valid, sweep.valid_rows)
+            )
     curves: Model | CrossValidation = model
     histories = model.histories
     if isinstance(chosen, CrossValidation):  # the winner's final fit had no validation rows

@@ -7,11 +7,11 @@ from fleetnet import plots
 from fleetnet.engine import Array
 from fleetnet.methods.convolution import Conv2D
 from fleetnet.methods.layers import Dense, Layer, Weighted
+from fleetnet.model.model import Model
 from fleetnet.plots.curves import Measure
 from fleetnet.plots.pictures import is_picture
-from fleetnet.reports.page import Listing, Plot, Section, Table
+from fleetnet.reports.page import Listing, Plot, Section, TableFigure
 from fleetnet.studies.results import CrossValidation
-from fleetnet.training.model import Model
 
 _MOST_SQUARES = 64 * 64
 _SQUARES_KEY = "A square's area is a weight's size; white is positive and black negative."
@@ -89,7 +89,7 @@ def recipe(title: str, model: Model) -> Section:
         ]
         for index, layer in enumerate(network.layers)
     ]
-    layers = Table("Layers", ["Layer", "Output", "Parameters"], rows)
+    layers = TableFigure("Layers", ["Layer", "Output", "Parameters"], rows)
     return Section(title, [layers, Listing("Settings", model.recipe.to_toml())])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from fleetnet import plots
 from fleetnet.plots.canvas import metric_name
 from fleetnet.plots.curves import curves_part
-from fleetnet.reports.page import Plot, Section, Table
+from fleetnet.reports.page import Plot, Section, TableFigure
 from fleetnet.studies.results import Sweep, Trial
 
 
@@ -36,7 +36,7 @@ def trials(sweep: Sweep) -> Section:
     return Section("Trials", [*curves, *scores, _table(sweep, paths)])
 
 
-def _table(sweep: Sweep, paths: list[str]) -> Table:
+def _table(sweep: Sweep, paths: list[str]) -> TableFigure:
     assert sweep.best.validation is not None
     restarts = any(trial.restart for trial in sweep.trials)
     show = sweep.best.validation.headline.format
@@ -52,7 +52,7 @@ def _table(sweep: Sweep, paths: list[str]) -> Table:
 
     words = ["Rank", *paths, *["Seed"] * restarts]
     numbers = [metric_name(sweep.best.validation.headline.metric), "95% interval"]
-    return Table(
+    return TableFigure(
         "Every trial, best first",
         [*words, *numbers, *["On the test rows"] * sweep.tested_all],
         [row(*ranked) for ranked in enumerate(sweep.ranked, 1)],

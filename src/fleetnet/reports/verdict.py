@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fleetnet.evaluation.estimates import Estimate
 from fleetnet.methods.layers import Dropout
 from fleetnet.methods.losses import Quantile
-from fleetnet.studies.results import Estimate
-from fleetnet.training.history import History
-from fleetnet.training.recipe import Recipe
+from fleetnet.model.history import History
+from fleetnet.model.recipe import Recipe
 
 _RISE = 0.1
 """How far the validation loss may end above its lowest, as a share of that."""

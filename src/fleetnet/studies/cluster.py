@@ -8,8 +8,6 @@ from uuid import uuid4
 from distributed import Client, WorkerPlugin, as_completed, get_worker
 
 from fleetnet.errors import InputError
-from fleetnet.methods.activations import as_activation
-from fleetnet.methods.layers import Weighted
 from fleetnet.studies.study import Fit, Job, Study
 
 
@@ -32,7 +30,7 @@ def connect(cluster: Any, study: Study) -> Iterator[Callable[..., None]]:
 
         def run(jobs: Sequence[Job], receive: Callable[[int, Fit], None]) -> None:
             numbers = {
-                client.submit(_fit, shared.name, _portable(job), pure=False): number
+                client.submit(_fit, shared.name, job, pure=False): number
                 for number, job in enumerate(jobs)
             }
             try:
@@ -52,18 +50,6 @@ def _client(cluster: Any) -> Client:
         return Client(cluster, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {cluster}: {error}.") from None
-
-
-def _portable(job: Job) -> Job:
-    """A worker cannot look up a user's own activation by name, but an instance brings its class."""
-    layers = enumerate(job.recipe.layers)
-    activations = {i: as_activation(x.activation) for i, x in layers if isinstance(x, Weighted)}
-    changes = {
-        f"layers.{place}.activation": activation
-        for place, activation in activations.items()
-        if not activation.__module__.startswith("fleetnet.")
-    }
-    return job._replace(recipe=job.recipe.with_settings(changes))
 
 
 def _fit(name: str, job: Job) -> Fit:

@@ -1,22 +1,25 @@
 """Cross-validation: every row is scored by a model that never saw it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.errors import DivergenceError, TrainingWarning
-from fleetnet.studies.folds import divide, summarize
-from fleetnet.studies.metrics import Metric, metrics_for
+from fleetnet.evaluation.metric_choice import metrics_for
+from fleetnet.evaluation.metrics import Metric
+from fleetnet.model.recipe import Recipe, as_recipe
+from fleetnet.studies.folds import summarize
 from fleetnet.studies.results import CrossValidation, Fold
 from fleetnet.studies.study import Fit, Job, Study
 from fleetnet.studies.workers import Workers, workers_for
-from fleetnet.training.recipe import Recipe
 
 
 def cross_validate(
-    recipe: Recipe,
+    recipe: Recipe | Callable[..., Recipe],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     folds: Any = 5,
     groups: Any = None,
@@ -30,7 +33,7 @@ def cross_validate(
     """Trains on all folds but one, in turn. Scaling, encoding and stopping see only those rows.
 
     Args:
-        recipe: What to train. Its seed also decides the folds.
+        recipe: What to train, or a preset. Its seed also decides the folds.
         X: The rows, in any form that `train` takes.
         y: Their targets.
         folds: How many; or a scikit-learn splitter; or pairs of training and held-out rows.
@@ -42,8 +45,10 @@ def cross_validate(
         cluster: A Dask client, or its scheduler's address, to train on instead.
         progress: Whether to count the finished folds on standard error.
     """
-    study = Study.of([recipe], X, y, sample_weight, groups, time)
-    (result,) = validate_each([recipe], study, folds, metric, threads, cluster, progress)
+    data = Dataset.of(X, y, sample_weight, groups, time)
+    (result,) = validate_each(
+        [as_recipe(recipe, data)], data, folds, metric, threads, cluster, progress
+    )
     if not result.headline.beats_constant:
         message = f"On held-out rows, the recipe does no better than a constant: {result}."
         warnings.warn(message, TrainingWarning, stacklevel=2)
@@ -52,7 +57,7 @@ def cross_validate(
 
 def validate_each(
     recipes: Sequence[Recipe],
-    study: Study,
+    data: Dataset,
     folds: Any,
     metric: Any,
     threads: int | None,
@@ -60,9 +65,10 @@ def validate_each(
     progress: bool,
 ) -> list[CrossValidation]:
     """Cross-validates recipes on the same folds."""
+    study = Study.of(data, *recipes)
     metrics = metrics_for(study.task, metric)
-    divisions, scored_on = divide(study, study.rows, folds)
-    study, count = study.divided(*divisions), len(divisions)
+    splits, _, scored_on = study.hold_out(None, 0 if folds is None else folds)
+    study, count = replace(study, splits=splits), len(splits)
     jobs = [Job(recipe, number) for recipe in recipes for number in range(count)]
     with workers_for(study, threads, cluster, progress) as workers:
         done = run_folds(study, jobs, metrics, workers)

@@ -1,64 +1,18 @@
-"""Divides a study into folds, and sums up their scores."""
+"""Sums up the scores of folds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from math import isnan
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.studies.metrics import ACCURACY, Metric
-from fleetnet.studies.results import CrossValidation, Estimate, Fold
-from fleetnet.studies.statistics import Mean, corrected_mean, wilson
-from fleetnet.studies.study import Division, Study
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.splits import Split
-
-
-def divide(study: Study, rows: Array, folds: Any) -> tuple[list[Division], str]:
-    """The folds of those rows, and a phrase for them. See `cross_validate` for `folds`."""
-    splitter = study.splitter
-    if isinstance(folds, Integral) and int(folds) >= 2:
-        splits, kind = splitter.folds(rows, int(folds)), "folds"
-        if splitter.time is not None:
-            kind = "folds in time order"
-        elif splitter.groups is not None:
-            kind = "folds of whole groups"
-        elif splitter.classes is not None:
-            kind = "stratified folds"
-    else:
-        splits, kind = _given(study, rows, folds), "given folds"
-    return [Division(kept, held) for kept, held in splits], f"{len(splits)} {kind}"
-
-
-def _given(study: Study, rows: Array, folds: Any) -> list[Split]:
-    everything, groups = np.arange(len(study.data.y)), study.splitter.groups
-    try:
-        if hasattr(folds, "get_n_splits"):
-            folds = folds.split(everything, study.data.y, groups)
-        splits = [
-            (np.intersect1d(everything[kept], rows), np.intersect1d(everything[held], rows))
-            for kept, held in folds
-        ]
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(
-            "folds must be a whole number from 2 up, a scikit-learn splitter, "
-            f"or pairs of row numbers ({error})."
-        ) from None
-    if len(splits) < 2 or not all(len(part) for split in splits for part in split):
-        raise InputError("There must be two or more folds, each with rows to train and to score.")
-    units = everything if groups is None else groups
-    if any(np.isin(units[held], units[kept]).any() for kept, held in splits):
-        kind = "rows" if groups is None else "groups"
-        raise InputError(f"A fold trains on {kind} that it is scored on: keep them apart.")
-    if study.splitter.time is not None:
-        moments = study.splitter.units(everything)
-        if any(moments[kept].max() >= moments[held].min() for kept, held in splits):
-            raise InputError("With time, each fold must be scored on later rows than it trains on.")
-    return splits
+from fleetnet.evaluation.estimates import Estimate
+from fleetnet.evaluation.metrics import ACCURACY, Metric
+from fleetnet.evaluation.statistics import Mean, corrected_mean, wilson
+from fleetnet.model.recipe import Recipe
+from fleetnet.studies.results import CrossValidation, Fold
 
 
 def summarize(

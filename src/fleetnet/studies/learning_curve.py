@@ -1,32 +1,35 @@
 """Error against the size of the training set: would more data help?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.splits import Splitter
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.evaluation.assessment import assess_outputs
+from fleetnet.evaluation.metric_choice import metrics_for
+from fleetnet.evaluation.metrics import Metric
+from fleetnet.evaluation.predictions import plain_outputs
+from fleetnet.model.recipe import Recipe, as_recipe
+from fleetnet.notices import muted
 from fleetnet.studies.cross_validation import run_folds
 from fleetnet.studies.folds import summarize
-from fleetnet.studies.holdout import hold_out
-from fleetnet.studies.metrics import Metric, metrics_for
-from fleetnet.studies.predictions import Predictions
 from fleetnet.studies.results import Fold, LearningCurve
-from fleetnet.studies.study import Division, Job, Study
+from fleetnet.studies.study import Job, Split, Study
 from fleetnet.studies.workers import workers_for
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.splits import Splitter
 
 _MOST_TRAINING_ROWS_SCORED = 10_000
 
 
 def learning_curve(
-    recipe: Recipe,
+    recipe: Recipe | Callable[..., Recipe],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sizes: Sequence[float] = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0),
     valid: Any = None,
@@ -45,21 +48,22 @@ def learning_curve(
     unless `folds` or `valid` says otherwise. No stopping rule sees the rows that are scored.
     See `sweep` for the other arguments.
     """
-    study = Study.of([recipe], X, y, sample_weight, groups, time)
+    data = Dataset.of(X, y, sample_weight, groups, time)
+    recipe = as_recipe(recipe, data)
+    study = Study.of(data, recipe)
     metrics = metrics_for(study.task, metric)
     if np.ndim(sizes) != 1 or not len(sizes):
         raise InputError("sizes must be a list of counts or shares, such as [100, 0.5, 1.0].")
     folds = 5 if folds is None and valid is None else folds
-    whole, _, scored_on = hold_out(study, valid, None, folds)
-    parts = [_nested(study.splitter, division.rows, sizes) for division in whole]
-    study = study.divided(
-        *(
-            Division(rows, division.held)
-            for of_one_size in zip(*parts, strict=True)
-            for rows, division in zip(of_one_size, whole, strict=True)
-        )
-    )
-    jobs = [Job(recipe, number) for number in range(len(study.divisions))]
+    whole, _, scored_on = study.hold_out(valid, folds)
+    parts = [_nested(study.splitter, split.train.rows, sizes) for split in whole]
+    splits = [
+        Split(study.data.subset(rows), split.held)
+        for of_one_size in zip(*parts, strict=True)
+        for rows, split in zip(of_one_size, whole, strict=True)
+    ]
+    study = replace(study, splits=splits)
+    jobs = [Job(recipe, number) for number in range(len(splits))]
     with workers_for(study, threads, cluster, progress) as workers:
         done = run_folds(study, jobs, metrics, workers, interval=folds is None)
 
@@ -102,6 +106,8 @@ def _count(size: Any, rows: int) -> int:
 
 def _training_score(study: Study, fold: Fold, metric: Metric, threads: int | None) -> float:
     rows = np.random.default_rng(0).permutation(fold.train_rows)[:_MOST_TRAINING_ROWS_SCORED]
-    sample = study.sample(rows)
-    predictions = Predictions.of(fold.model, *sample, threads)
-    return metric.measure(replace(predictions, X=sample.X if metric.reads_inputs else None))
+    seen = study.data.subset(rows).compact()
+    with muted():
+        outputs = plain_outputs(fold.model, seen.X, threads)
+    found = assess_outputs(fold.model.task, outputs, seen, seen, [metric], interval=False)
+    return found.headline.value

@@ -1,29 +1,34 @@
 """Makes a trained network smaller: single weights by magnitude, or whole units and filters."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+from fleetnet.data.arrays import (
+    require_count,
+    take_rows,
+)
+from fleetnet.data.dataset import Dataset
 from fleetnet.errors import InputError
+from fleetnet.model.inputs import require_names
+from fleetnet.model.member import Member
+from fleetnet.model.model import Model, as_model
+from fleetnet.model.recipe import Recipe, as_recipe
+from fleetnet.notices import muted
 from fleetnet.studies import surgery
-from fleetnet.studies.search_space import require_count
-from fleetnet.studies.study import Sample
-from fleetnet.training.inputs import require_names
-from fleetnet.training.model import Model
-from fleetnet.training.recipe import Recipe, checked_recipe
-from fleetnet.training.splits import row_numbers, take_rows
 from fleetnet.training.train import train
-from fleetnet.training.weighting import checked_weights, weighty_rows
 
 _MOST_ROWS_MEASURED = 1000
 
 
 def prune(
-    model: Model,
+    model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     keep: float,
     by: Literal["weights", "units"] = "weights",
@@ -36,7 +41,7 @@ def prune(
     """A smaller model. Each round removes the same share of what is left, and then retrains.
 
     Args:
-        model: It is not changed.
+        model: A model or a fitted estimator. It is not changed.
         X: The rows to retrain on.
         y: Their targets.
         keep: The share of all the weights, or of each hidden layer's units, that remains.
@@ -48,36 +53,46 @@ def prune(
         recipe: How to retrain, if not as the model was trained. Its layers are not used.
         options: For `train`: `sample_weight`, `rows`, `groups`, `time`, `threads`, `progress`.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
+    model = as_model(model)
     if not isinstance(keep, Real) or not 0 < keep <= 1:
         raise InputError(f"keep must be a share above 0 and at most 1, such as 0.1, not {keep!r}.")
     if by not in ("weights", "units"):
         raise InputError(f'by must be "weights" or "units", not {by!r}.')
     require_count(rounds, "rounds")
-    recipe = replace(checked_recipe(recipe or model.recipe), bags=len(model.networks))
+    arguments = map(options.get, ("sample_weight", "groups", "time"))
+    data = Dataset.of(X, y, *arguments, rows=options.get("rows")).without_weightless_rows()
     if epochs is not None:
         require_count(epochs, "epochs", least=0)
-        recipe = replace(recipe, epochs=epochs or 1)
-    require_names(X, model.inputs.names)
-    X, y, _ = Sample.of(model.encoder is not None, X, y)
 
+    def pruned(member: Member) -> Member:
+        own = member.recipe if recipe is None else as_recipe(recipe, data)
+        own = replace(own, bags=len(member.networks), epochs=epochs or own.epochs)
+        rows = data.converted(is_table=member.inputs.encoder is not None)
+        require_names(rows.names.columns, member.inputs.names)
+        weight = member.weight
+        for cut in _cuts(member, rows, keep, by, rounds):
+            member = cut(member)
+            if epochs != 0:
+                own, start = replace(own, layers=member.recipe.layers), Model([member])
+                (member,) = train(own, rows, valid=valid, weights=start, **options).members
+        return replace(member, weight=weight)
+
+    return Model(list(map(pruned, model.members)))
+
+
+def _cuts(
+    member: Member, data: Dataset, keep: float, by: str, rounds: int
+) -> Iterator[Callable[[Member], Member]]:
     if by == "weights":
         # What an earlier pruning removed stays removed, so the rounds start from there.
-        start = max(keep, surgery.share_remaining(model.networks[0]))
-        shares = np.geomspace(start, keep, rounds + 1)[1:]
-    else:
-        shares, widths = np.geomspace(1, keep, rounds + 1)[1:], surgery.hidden_widths(model)
-        weights = checked_weights(options.get("sample_weight"), len(y))
-        rows = weighty_rows(row_numbers(options.get("rows"), len(y)), weights)
-        measured = take_rows(X, np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_MEASURED])
-    for share in shares:
-        if by == "weights":
-            model = surgery.without_small_weights(model, share)
-        else:
-            counts = {layer: max(1, round(share * width)) for layer, width in widths.items()}
-            model = surgery.without_idle_units(model, counts, measured)
-        if epochs != 0:
-            recipe = replace(recipe, layers=model.recipe.layers)
-            model = train(recipe, X, y, valid=valid, weights=model, **options)
-    return model
+        start = max(keep, surgery.share_remaining(member.networks[0]))
+        for share in np.geomspace(start, keep, rounds + 1)[1:]:
+            yield partial(surgery.without_small_weights, share=share)
+        return
+    sample = np.random.default_rng(0).permutation(data.rows)[:_MOST_ROWS_MEASURED]
+    with muted():
+        matrix = member.inputs.matrix(take_rows(data.X, sample))
+    widths = surgery.hidden_widths(member.networks[0])
+    for share in np.geomspace(1, keep, rounds + 1)[1:]:
+        counts = {layer: max(1, round(share * width)) for layer, width in widths.items()}
+        yield partial(surgery.without_idle_units, counts=counts, matrix=matrix)

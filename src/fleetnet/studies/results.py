@@ -1,61 +1,16 @@
 """What the studies hand back. Every interval is at 95%."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fleetnet.engine import Array
-from fleetnet.studies.averaging import Ensemble, average
-from fleetnet.studies.predictions import Predictions
-from fleetnet.training.model import Model
-from fleetnet.training.recipe import Recipe
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """One metric, beside what a constant predictor scores on the same rows."""
-
-    metric: str
-    value: float
-    baseline: float
-    higher_is_better: bool
-    interval: tuple[float, float] | None = None
-
-    @property
-    def beats_constant(self) -> bool:
-        return self.value > self.baseline if self.higher_is_better else self.value < self.baseline
-
-    def format(self, number: float) -> str:
-        """Four figures, or more where they would round a near miss up to a perfect score."""
-        if self.metric.endswith("accuracy"):
-            return f"{number:.4%}" if 0.9999 < number < 1 else f"{number:.2%}"
-        if 0.9999 < number < 1:
-            return f"{number:.6f}"
-        return f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:.4g}"
-
-    def __str__(self) -> str:
-        notes = f"a constant scores {self.format(self.baseline)}"
-        if self.interval is not None:
-            notes = f"95% interval {' to '.join(map(self.format, self.interval))}; {notes}"
-        return f"{self.metric} {self.format(self.value)} ({notes})"
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """One model on one set of rows."""
-
-    estimates: dict[str, Estimate]
-    """The chosen metric first, then the task's usual ones, where these rows define them."""
-    predictions: Predictions = field(repr=False)
-
-    @property
-    def headline(self) -> Estimate:
-        return next(iter(self.estimates.values()))
-
-    def __str__(self) -> str:
-        return f"{self.headline}, on {len(self.predictions):,} rows"
+from fleetnet.evaluation.estimates import Assessment, Estimate
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.model.model import Model, average
+from fleetnet.model.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,7 +78,7 @@ class CrossValidation:
         return [fold.model for fold in self.folds]
 
     @cached_property
-    def model(self) -> Model | Ensemble:
+    def model(self) -> Model:
         """The average of the folds' models."""
         return average(self.models)
 
@@ -147,7 +102,7 @@ class Trial:
     test: Assessment | None = None
 
     @property
-    def model(self) -> Model | Ensemble | None:
+    def model(self) -> Model | None:
         """The trial's own fit or, failing that, the average of its folds' models."""
         if self.fitted is None and isinstance(self.validation, CrossValidation):
             return self.validation.model

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from math import floor, prod, sqrt
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fleetnet.data.arrays import require_count
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Dense
 from fleetnet.methods.settings import Setting
-from fleetnet.training.network import Network
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.shorthands import changed
+from fleetnet.model.network import Network
+from fleetnet.model.recipe import Recipe
 
 _SHAPE = ("depth", "width", "parameters")
 
@@ -36,11 +35,6 @@ class Between(Setting):
         share = random_state.uniform()
         value = low * (high / low) ** share if self.log else low + (high - low) * share
         return floor(value) if whole else value
-
-
-def require_count(value: Any, name: str, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def choices(vary: Mapping[str, Any], draws: int | None, seed: int) -> list[dict[str, Any]]:
@@ -87,7 +81,7 @@ def equal_widths(inputs: int, outputs: int, depth: int, parameters: int) -> int:
 
 def apply(recipe: Recipe, choice: Mapping[str, Any], build: Callable[[Recipe], Network]) -> Recipe:
     """The recipe with those settings. `build` makes a recipe's network for the study's data."""
-    recipe = changed(recipe, {path: x for path, x in choice.items() if path not in _SHAPE})
+    recipe = recipe.with_settings({path: x for path, x in choice.items() if path not in _SHAPE})
     depth, width, parameters = map(choice.get, _SHAPE)
     if depth is None and width is None and parameters is None:
         return recipe
@@ -108,4 +102,4 @@ def apply(recipe: Recipe, choice: Mapping[str, Any], build: Callable[[Recipe], N
         width = equal_widths(*sizes, depth, max(1, parameters - before))
     elif width is None:
         (width,) = recipe.layers[first].output_shape(())
-    return changed(recipe, {"hidden": [width] * depth})
+    return recipe.with_settings({"hidden": [width] * depth})

@@ -4,19 +4,18 @@ import inspect
 import json
 import secrets
 import sys
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import joblib
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods import settings
-from fleetnet.methods.activations import as_activation
+from fleetnet.model.model import load
 from fleetnet.studies.study import Fit, Job, Study
-from fleetnet.training.model_file import load
 
 
 class Store:
@@ -26,9 +25,11 @@ class Store:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"out must be a folder that can be written to: {error}.") from None
-        data = study.data, study.splitter.groups, study.splitter.time
-        shared = version("fleetnet"), joblib.hash(data, "sha1")
-        self._digests = [joblib.hash((shared, division), "sha1") for division in study.divisions]
+        shared = version("fleetnet"), joblib.hash(_arrays(study.data), "sha1")
+        self._digests = []
+        for train, held, role in study.splits:
+            other = held and (held.rows, _arrays(held) if study.rows_of(held) is None else None)
+            self._digests.append(joblib.hash((shared, train.rows, other, role), "sha1"))
 
     def find(self, job: Job) -> Fit | None:
         model_file, failure_file = self._files(job)
@@ -49,23 +50,15 @@ class Store:
 
     def _files(self, job: Job) -> tuple[Path, Path]:
         recipe = json.dumps(job.recipe.to_data(), sort_keys=True)
-        own_code = sorted(set(_own_code(job.recipe)))
-        name = joblib.hash((self._digests[job.division], recipe, own_code), "sha1")
+        # A recipe only names the user's own pieces, so their source must be digested too.
+        own = (base for kind in settings.own_classes(job.recipe) for base in kind.__mro__[:-1])
+        own_code = sorted({_source(x.__module__) for x in own if not settings.is_built_in(x)})
+        name = joblib.hash((self._digests[job.split], recipe, own_code), "sha1")
         return self._folder / f"{name}.safetensors", self._folder / f"{name}.diverged"
 
 
-def _own_code(value: Any) -> Iterator[str]:
-    """The source of the modules that define a user's own pieces, which a recipe only names."""
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _own_code(item)
-    elif isinstance(value, settings.Setting):
-        for kind in type(value).__mro__[:-1]:
-            if not kind.__module__.startswith("fleetnet."):
-                yield _source(kind.__module__)
-        for name, field in settings.field_values(value).items():
-            by_name = name == "activation" and isinstance(field, str)
-            yield from _own_code(as_activation(field) if by_name else field)
+def _arrays(data: Dataset) -> tuple[Any, ...]:
+    return data.X, data.y, data.weights, data.groups, data.time, data.names.columns
 
 
 def _source(module: str) -> str:

@@ -1,7 +1,6 @@
-"""Cuts weights and units out of networks. Each function leaves the model that it is given alone."""
+"""Cuts weights and units out of networks. What a function is given stays as it was."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +10,9 @@ from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.convolution import Conv2D, Pool
 from fleetnet.methods.layers import Dense, Dropout
-from fleetnet.training.model import Model
-from fleetnet.training.network import Network, Tensor
+from fleetnet.model.member import Member
+from fleetnet.model.network import Network, Tensor
+from fleetnet.model.prediction import Predictor
 
 
 def _weights(network: Network) -> list[Tensor]:
@@ -24,9 +24,9 @@ def share_remaining(network: Network) -> float:
     return sum(t.trainable for t in tensors) / sum(t.values.size for t in tensors)
 
 
-def without_small_weights(model: Model, share: float) -> Model:
+def without_small_weights(member: Member, share: float) -> Member:
     """Keeps that share of each network's weights: the largest, whichever layer they are in."""
-    networks = deepcopy(model.networks)
+    networks = [network.clone() for network in member.networks]
     for tensors in map(_weights, networks):
         sizes = [np.where(_alive(t), np.abs(t.values), -1).ravel() for t in tensors]
         for size in sizes:  # a layer without a single weight would cut the network in two
@@ -39,20 +39,19 @@ def without_small_weights(model: Model, share: float) -> Model:
         for tensor, part in zip(tensors, parts, strict=True):
             if not part.all():
                 tensor.prune(part)
-    return replace(model, networks=networks)
+    return replace(member, networks=networks)
 
 
 def _alive(tensor: Tensor) -> Array:
     return np.ones(tensor.values.shape, bool) if tensor.mask is None else tensor.mask != 0
 
 
-def hidden_widths(model: Model) -> dict[int, int]:
+def hidden_widths(network: Network) -> dict[int, int]:
     """How many units or filters each layer has, of those that can lose some."""
-    network = model.networks[0]
     layers = range(len(network.layers))
     widths = {i: network.shapes[i + 1][-1] for i in layers if _reader(network, i) is not None}
     if not widths:
-        raise InputError('This network has no hidden units to remove: prune by="weights".')
+        raise InputError('This network has no hidden units to remove: prune with `by="weights"`.')
     return widths
 
 
@@ -68,18 +67,19 @@ def _reader(network: Network, layer: int) -> int | None:
     return reader if reader is not None and is_known(layer) and is_known(reader) else None
 
 
-def without_idle_units(model: Model, counts: Mapping[int, int], X: Any) -> Model:
-    """Narrows layers to those counts, judging their units on the rows of X."""
+def without_idle_units(member: Member, counts: Mapping[int, int], matrix: Any) -> Member:
+    """Narrows layers to those counts, judging their units on the rows of `matrix`."""
     for layer, count in counts.items():
         networks = []
-        for network in model.networks:
+        for network in member.networks:
             reader = _reader(network, layer)
             assert reader is not None
-            seen = replace(model, networks=[network]).activations(X, reader - 1)
+            seen = Predictor([network.first_layers(reader)], member.inputs)(matrix)
+            seen = seen.reshape(len(seen), *network.shapes[reader])
             networks.append(_narrowed(network, layer, reader, count, seen))
-        recipe = replace(model.recipe, layers=networks[0].layers)
-        model = replace(model, recipe=recipe, networks=networks)
-    return model
+        recipe = replace(member.recipe, layers=networks[0].layers)
+        member = replace(member, recipe=recipe, networks=networks)
+    return member
 
 
 def _narrowed(network: Network, layer: int, reader: int, count: int, seen: Array) -> Network:

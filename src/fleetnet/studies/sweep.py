@@ -1,30 +1,31 @@
 """A sweep: many recipes on the same rows, one winner, and one look at the test rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import inf
 from typing import Any
 
-from fleetnet.engine import Array
+from fleetnet.data.arrays import require_count
+from fleetnet.data.dataset import Dataset
 from fleetnet.errors import DivergenceError, InputError
+from fleetnet.evaluation.metric_choice import metrics_for
+from fleetnet.evaluation.metrics import Metric
 from fleetnet.files import PathLike
+from fleetnet.model.network import Network
+from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.studies import search_space
 from fleetnet.studies.folds import summarize
-from fleetnet.studies.holdout import Holdout, hold_out
-from fleetnet.studies.metrics import Metric, metrics_for
 from fleetnet.studies.results import Fold, Sweep, Trial
-from fleetnet.studies.study import Fit, Job, Sample, Study
+from fleetnet.studies.study import Fit, Job, Split, Study
 from fleetnet.studies.workers import Workers, workers_for
-from fleetnet.training.network import Network
-from fleetnet.training.problem import Problem, pose
-from fleetnet.training.recipe import Recipe
+from fleetnet.training.problem import as_examples, prepare_problem
 
 
 def sweep(
-    recipe: Recipe,
+    recipe: Recipe | Callable[..., Recipe],
     vary: Mapping[str, Any],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     valid: Any = None,
     test: Any = None,
@@ -56,31 +57,33 @@ def sweep(
         test_all: Lets every trial meet the test rows. The winner is still chosen without them.
         out: A folder that keeps each finished fit, so that the same call resumes.
     """
-    study = Study.of([recipe], X, y, sample_weight, groups, time)
+    data = Dataset.of(X, y, sample_weight, groups, time)
+    recipe = as_recipe(recipe, data)
+    study = Study.of(data, recipe)
     metrics = metrics_for(study.task, metric)
-    holdout = hold_out(study, valid, test, folds)
-    if test_all and holdout.final.held is None:
-        raise InputError("test_all needs test rows: give test=(X, y), or a share such as 0.2.")
-    study = study.divided(*holdout.divisions, holdout.final)
+    splits, final, scored_on = study.hold_out(valid, folds, test)
+    if test_all and final.held is None:
+        raise InputError("`test_all=True` needs test rows: give some, or a share as `test=0.2`.")
+    study = replace(study, splits=[*splits, final])
     trials = _planned(recipe, vary, draws, restarts, study)
-    if holdout.final.held is not None:
-        _require_usable(holdout.final.held, study, trials[0].recipe, metrics[0])
+    if final.held is not None:
+        _require_usable(final, study, trials[0].recipe, metrics[0])
     with workers_for(study, threads, cluster, progress, out) as workers:
-        trials = _validated(trials, study, holdout, metrics, workers)
+        trials = _validated(trials, study, scored_on, metrics, workers)
         trials = _finished(trials, study, metrics, workers, test_all)
     ranked = [trials[place] for place in _ranking(trials)]
-    rows = holdout.test_rows, holdout.valid_rows
-    return Sweep(trials, ranked, holdout.scored_on, test_all, *rows, workers.reused)
+    rows = study.rows_of(final.held), study.rows_of(splits[0].held) if folds is None else None
+    return Sweep(trials, ranked, scored_on, test_all, *rows, workers.reused)
 
 
 def _planned(
     recipe: Recipe, vary: Mapping[str, Any], draws: int | None, restarts: int, study: Study
 ) -> list[Trial]:
     """Every recipe is made, and so checked, before any is trained."""
-    search_space.require_count(restarts, "restarts")
+    require_count(restarts, "restarts")
 
     def network(recipe: Recipe) -> Network:
-        return _posed(study, recipe).objective().network
+        return prepare_problem(recipe, study.splits[-1].train).objective().network
 
     trials = []
     for choice in search_space.choices(vary, draws, recipe.seed):
@@ -91,18 +94,13 @@ def _planned(
     return trials
 
 
-def _posed(study: Study, recipe: Recipe, valid: Sample | None = None) -> Problem:
-    return pose(recipe, study.data.X, study.data.y, rows=study.divisions[-1].rows, valid=valid)
-
-
-def _require_usable(test: Array | Sample, study: Study, recipe: Recipe, metric: Metric) -> None:
+def _require_usable(final: Split, study: Study, recipe: Recipe, metric: Metric) -> None:
     """A fault in the test rows would otherwise show only after all the training."""
-    if isinstance(test, Sample):
-        try:
-            _posed(study, recipe, test)
-        except InputError as error:
-            raise InputError(str(error).replace("he validation", "he test")) from None
-    y = study.sample(test, inputs=False).y
+    assert final.held is not None
+    if study.rows_of(final.held) is None:
+        problem = prepare_problem(recipe, final.train)
+        as_examples(final.held, problem.inputs, problem.task, "test")
+    y = final.held.compact(with_inputs=False).y
     if metric.needs_variety and (y == y[0]).all():
         raise InputError(
             f"All {len(y)} test rows have one target, so they do not define {metric.name}: "
@@ -111,9 +109,9 @@ def _require_usable(test: Array | Sample, study: Study, recipe: Recipe, metric: 
 
 
 def _validated(
-    trials: list[Trial], study: Study, holdout: Holdout, metrics: list[Metric], workers: Workers
+    trials: list[Trial], study: Study, scored_on: str, metrics: list[Metric], workers: Workers
 ) -> list[Trial]:
-    count = len(holdout.divisions)
+    count = len(study.splits) - 1
     jobs = [Job(trial.recipe, number) for trial in trials for number in range(count)]
     done: dict[int, Fold | str] = {}
 
@@ -126,7 +124,7 @@ def _validated(
             return replace(trial, failure=next(x for x in outcomes if isinstance(x, str)))
         if count == 1:
             return replace(trial, validation=folds[0].assessment, fitted=folds[0].model)
-        return replace(trial, validation=summarize(trial.recipe, folds, metrics, holdout.scored_on))
+        return replace(trial, validation=summarize(trial.recipe, folds, metrics, scored_on))
 
     workers.run(jobs, receive)
     return [
@@ -143,7 +141,7 @@ def _finished(
     if not ranking:
         raise DivergenceError(f"Every trial diverged. The last said: {trials[-1].failure}")
     trials, places = list(trials), ranking if test_all else ranking[:1]
-    jobs = {place: Job(trials[place].recipe, len(study.divisions) - 1) for place in places}
+    jobs = {place: Job(trials[place].recipe, len(study.splits) - 1) for place in places}
     unfitted = [place for place in places if trials[place].fitted is None]
 
     def receive(place: int, fit: Fit) -> None:

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from threading import Lock
 from typing import Any, TypeAlias
 
 from fleetnet.errors import InputError, TrainingWarning
 from fleetnet.files import PathLike
 from fleetnet.studies.store import Store
 from fleetnet.studies.study import Fit, Job, Study
-from fleetnet.training.threads import checked_threads, run_on_threads
+from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 
 Receiver: TypeAlias = Callable[[int, Fit], None]
-"""Takes a job's number and its fit, on the caller's thread, in the order that they end."""
+"""Takes a job's number and its fit, one at a time, in the order that they end."""
 
 
 @dataclass
@@ -54,10 +55,21 @@ def workers_for(
     with ExitStack() as stack:
         # Poor fits are to be expected among many, and each score stands beside a constant's.
         stack.enter_context(warnings.catch_warnings(action="ignore", category=TrainingWarning))
-        spread: Any = partial(run_on_threads, study.fit, threads)
+        spread: Any = partial(_run_here, study, threads)
         if cluster is not None:
             spread = stack.enter_context(_dask().connect(cluster, study))
         yield Workers(threads, spread, store, progress)
+
+
+def _run_here(study: Study, threads: int, jobs: Sequence[Job], receive: Receiver) -> None:
+    turn = Lock()
+
+    def run(number: int) -> None:
+        fit = study.fit(jobs[number], threads_for_job(number, len(jobs), threads))
+        with turn:
+            receive(number, fit)
+
+    map_on_threads(run, range(len(jobs)), threads)
 
 
 def _dask() -> Any:

@@ -4,21 +4,22 @@ import warnings
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
+from fleetnet.engine.batches import Backend
 from fleetnet.errors import TrainingWarning
-from fleetnet.training.batches import Machine
-from fleetnet.training.history import History
-from fleetnet.training.objective import Examples, Objective
-from fleetnet.training.passes import Scorer
+from fleetnet.model.history import History
+from fleetnet.training.objective import Objective
+from fleetnet.training.passes import ScoringPass
 
 _LEAST_PROGRESS = 1e-3
 """The share of the way from a constant's loss to a perfect one that counts as having learnt."""
 
 
-def loss_to_beat(objective: Objective, examples: Examples) -> float:
+def loss_to_beat(objective: Objective, examples: Dataset) -> float:
     """A little under the loss of the best constant prediction."""
     loss, outputs = objective.loss, objective.task.outputs
-    targets = examples.targets[examples.rows].astype(np.float64)
+    targets = examples.y[examples.rows].astype(np.float64)
     weights = None if examples.weights is None else examples.weights[examples.rows]
     if targets.shape[1] != outputs:  # class numbers: each class stands for all of its rows
         weights = np.bincount(targets[:, 0].astype(int), weights, minlength=outputs)
@@ -40,16 +41,16 @@ def loss_to_beat(objective: Objective, examples: Examples) -> float:
 
 
 def warn_if_constant(
-    objective: Objective, examples: Examples, history: History, machine: Machine
+    objective: Objective, examples: Dataset, history: History, backend: Backend
 ) -> None:
     with np.errstate(all="ignore"):  # a user's loss may be undefined for a perfect prediction
         bar = loss_to_beat(objective, examples)
     # The running mean lags behind the weights, so a poor one is checked before it is believed.
-    if history.train_loss[-1] >= bar and Scorer(objective, examples, machine)().loss >= bar:
+    if history.train_loss[-1] >= bar and ScoringPass(objective, examples, backend)().loss >= bar:
         warnings.warn(
             "The network fits its training rows no better than a constant does "
             f"(training stopped because {history.stop_reason}). "
             "Try another learning rate, more epochs, or standardize=True.",
             TrainingWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -4,17 +4,17 @@ A network grows overconfident long before its choices get worse. Its plain valid
 stop it there, so epochs are judged by the loss that remains at the best factor.
 """
 
-from copy import copy
-from dataclasses import replace
-
 import numpy as np
 
+from fleetnet.data.arrays import by_columns
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.methods.activations import Softmax, as_activation
 from fleetnet.methods.layers import Dense
 from fleetnet.methods.losses import CrossEntropy
-from fleetnet.training.objective import Examples, Objective, Score
-from fleetnet.training.prediction import Predictor
+from fleetnet.model.prediction import Predictor
+from fleetnet.model.scoring import Score, Scorer
+from fleetnet.training.objective import Objective
 
 _LEAST_FACTOR, _GREATEST_FACTOR = 0.05, 4.0
 _MOST_STEPS, _TOLERANCE = 30, 1e-3
@@ -29,28 +29,19 @@ def can_calibrate(objective: Objective) -> bool:
 class Calibration:
     """Scores a network at its present weights, as it would be once `apply` had scaled them."""
 
-    def __init__(self, objective: Objective, examples: Examples, threads: int) -> None:
-        *hidden, last = objective.network.layers
-        assert isinstance(last, Dense)
-        unsquashed = copy(objective.network)
-        unsquashed.tensors = objective.network.tensors
-        unsquashed.layers = (*hidden, replace(last, activation="linear"))
-        self._predictor = Predictor([unsquashed], objective.inputs, len(unsquashed.layers))
-        self._tensors, self._threads = unsquashed.of_layer(len(hidden)), threads
-        rows = examples.rows
-        self._inputs, targets = examples.inputs[rows], examples.targets[rows]
+    def __init__(self, objective: Objective, examples: Dataset, threads: int) -> None:
+        self._scorer, network = Scorer.of(objective.network, objective.task, objective.loss)
+        self._predictor, self._threads = Predictor([network], objective.inputs), threads
+        self._tensors = network.of_layer(len(network.layers) - 1)
+        self._examples = held = examples.compact()
         # Classes run down and rows across, because NumPy sums over a short last axis slowly.
-        numbered = targets.shape[1] == 1
-        self._targets = np.arange(last.units)[:, None] == targets.T if numbered else targets.T
-        weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+        self._targets = objective.task.wanted_outputs(held.y).T
+        weights = np.ones(held.count) if held.weights is None else held.weights
         self._shares = weights / weights.sum()
 
     def __call__(self) -> Score:
         logits = self._logits()
-        scaled = self._best_factor(logits) * logits
-        losses = np.log(np.exp(scaled).sum(axis=0)) - (self._targets * scaled).sum(axis=0)
-        wrong = logits.argmax(axis=0) != self._targets.argmax(axis=0)
-        return Score(self._mean(losses), self._mean(wrong))
+        return self._scorer(self._best_factor(logits) * logits.T, self._targets.T, self._shares)
 
     def apply(self) -> None:
         factor = self._best_factor(self._logits())
@@ -58,7 +49,7 @@ class Calibration:
             tensor.values *= factor
 
     def _logits(self) -> Array:
-        logits = np.ascontiguousarray(self._predictor(self._inputs, self._threads).T, np.float64)
+        logits = by_columns(self._predictor(self._examples.X, self._threads)).T
         return logits - logits.max(axis=0)
 
     def _best_factor(self, logits: Array) -> float:

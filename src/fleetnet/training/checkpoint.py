@@ -1,38 +1,22 @@
 """Keeps a run's state on disk, so that it can end as if it had never been interrupted."""
 
-import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.files import write_atomically
 from fleetnet.methods import settings
-from fleetnet.training.archive import read_archive, write_archive
+from fleetnet.model.archive import pack_archive, unpack_archive
+from fleetnet.model.history import History
+from fleetnet.model.recipe import Recipe
 from fleetnet.training.descent import Descent
-from fleetnet.training.history import History
-from fleetnet.training.inputs import chunks, is_sparse
 from fleetnet.training.loop import Run
 
 _TIME_BETWEEN_SAVES = 50
 """In units of the time that one takes, so that saving costs about 2% of a run."""
-
-
-def fingerprint(*arrays: Any) -> str:
-    """A quick digest of some data, to notice when it has changed."""
-    digests = []
-    for array in arrays:
-        if is_sparse(array):
-            digests.append(fingerprint(array.data, array.indices, array.indptr))
-        elif array is not None and array.size:
-            digest = zlib.crc32(f"{array.dtype} {array.shape}".encode())
-            for part in chunks(len(array), array.size // len(array)):
-                digest = zlib.crc32(np.ascontiguousarray(array[part]).data, digest)
-            digests.append(f"{digest:08x}")
-    return "-".join(digests)
 
 
 class Checkpoint:
@@ -67,11 +51,15 @@ class Checkpoint:
             "loss_limit": run.loss_limit,
         }
         best = {f"best.{index}": values for index, values in enumerate(run.best)}
-        write_archive(self._path, "checkpoint", description, self._live_arrays() | best)
+        write_atomically(
+            self._path, pack_archive("checkpoint", description, self._live_arrays() | best)
+        )
         self._due = began + _TIME_BETWEEN_SAVES * (perf_counter() - began)
 
     def _restore(self, run: Run) -> None:
-        saved, arrays = read_archive(self._path, "checkpoint")
+        saved, arrays = unpack_archive(self._path.read_bytes(), "checkpoint", str(self._path))
+        # Read and written again, an older recipe gains the settings that have been added since.
+        saved["settings"] = Recipe.from_data(saved["settings"]).to_data()
         for part, present in self._identity.items():
             if saved.get(part) != present:
                 raise InputError(

@@ -1,21 +1,19 @@
 """Gradient descent, an epoch at a time: online, in mini-batches or on the full batch."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array, Plan, build
+from fleetnet.engine.batches import Backend, Batches, Span, spans
 from fleetnet.methods.optimizers import Optimizer
 from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.schedules import Clock
-from fleetnet.training.batches import Batches, Machine, Span, spans
-from fleetnet.training.objective import Examples, Ledger, Objective, Score
+from fleetnet.model.scoring import Score
+from fleetnet.training.objective import Epochs, Objective, RowScores
 from fleetnet.training.passes import Gradient
 from fleetnet.training.updates import Updates
-
-if TYPE_CHECKING:
-    from fleetnet.training.loop import Run
 
 _LARGEST_WHOLE_BATCH = 1024
 """A larger batch is summed in pieces, which bounds its memory and keeps it in the cache."""
@@ -28,14 +26,14 @@ class Descent:
     def __init__(
         self,
         objective: Objective,
-        examples: Examples,
+        examples: Dataset,
         optimizer: Optimizer,
         orders: Callable[[int], Array],
         *,
         batch_size: int,
         penalties: Penalties = Penalties(),  # noqa: B008
         seed: int = 0,
-        machine: Machine = Machine(),  # noqa: B008
+        backend: Backend = Backend(),  # noqa: B008
         sums_gradients: bool = False,
         sums_penalty: bool = False,
     ) -> None:
@@ -55,23 +53,23 @@ class Descent:
             sums_gradients=sums_gradients,
             sums_penalty=sums_penalty,
         )
-        self.ledger = Ledger(rows, network.dtype)
+        self.scores = RowScores(rows, network.dtype)
         if self.batch_size <= _LARGEST_WHOLE_BATCH:
-            self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, machine).run
+            self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, backend).run
         else:
-            self._pass = self._pass_in_pieces(machine)
+            self._pass = self._pass_in_pieces(backend)
 
-    def minimize(self, run: "Run") -> None:
+    def minimize(self, run: Epochs) -> None:
         while not run.stopped:
             run.end_epoch(*self.epoch(run.epoch + 1, run.epochs))
 
     def epoch(self, number: int, epochs: int) -> tuple[Score, float]:
         """Visits every row once. Returns their running score, and the learning rate."""
-        self.ledger.order[:] = self.orders(number)
+        self.scores.order[:] = self.orders(number)
         rate = self.updates.prepare(Clock(number, epochs, self._steps + self.steps_taken))
         self._pass(self.seed, _NOISE_STREAM, number)
         self.steps_taken += len(self._steps)
-        return self.ledger.score(self.examples, self.objective.task), rate
+        return self.objective.mean(self.examples, self.scores), rate
 
     def penalty(self) -> float:
         """The last epoch's running mean if that is summed, or else the penalty at its end."""
@@ -82,35 +80,35 @@ class Descent:
 
     def starting_loss(self) -> float:
         """The loss of the last epoch's first batch."""
-        return float(self.ledger.losses[: self.batch_size].mean(dtype=np.float64))
+        return float(self.scores.losses[: self.batch_size].mean(dtype=np.float64))
 
     def largest_gradient(self) -> float:
         sums = self.updates.gradient_sums.values()
         return max(float(np.abs(total).max()) for total in sums) / len(self._steps)
 
     def _plan_step(self, plan: Plan, span: Span) -> None:
-        gradients = self.objective.backpropagate(plan, self.examples, self.ledger, span, span.rows)
+        gradients = self.objective.backpropagate(plan, self.examples, self.scores, span, span.rows)
         for tensor, gradient in gradients:
             self.updates.plan(plan, span, tensor, gradient)
 
-    def _pass_in_pieces(self, machine: Machine) -> Callable[..., None]:
-        network, ledger = self.objective.network, self.ledger
+    def _pass_in_pieces(self, backend: Backend) -> Callable[..., None]:
+        network, scores = self.objective.network, self.scores
         totals = [tensor.zeros() for tensor in network.tensors]
         gradients = [
-            (span, Gradient(self.objective, self.examples, span.rows, machine, totals))
-            for span in spans(len(ledger.order), self.batch_size)
+            (span, Gradient(self.objective, self.examples, span.rows, backend, totals))
+            for span in spans(len(scores.order), self.batch_size)
         ]
         plan = Plan(network.dtype)
         for tensor, total in zip(network.tensors, totals, strict=True):
             self.updates.plan(plan, Span(0, len(self._steps), 0, 0), tensor, total)
-        update = build(plan, *machine)
+        update = build(plan, *backend)
 
         def run(*entropy: int) -> None:
             for span, gradient in gradients:
                 for step in range(span.first_step, span.first_step + span.steps):
                     batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
-                    gradient.compute(ledger.order[batch], *entropy, step)
-                    ledger.scores[:, batch] = gradient.ledger.scores
+                    gradient.compute(scores.order[batch], *entropy, step)
+                    scores.table[:, batch] = gradient.scores.table
                     update.run(step, step + 1)
 
         return run

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array, Executor
-from fleetnet.training.batches import Machine
-from fleetnet.training.network import Network
-from fleetnet.training.problem import pose
+from fleetnet.engine.batches import Backend
+from fleetnet.model.network import Network
+from fleetnet.model.recipe import Recipe, as_recipe
+from fleetnet.training.problem import prepare_problem
 from fleetnet.training.quasi_newton import FullBatch
-from fleetnet.training.recipe import Recipe, checked_recipe
 
 _ROWS, _PROBES = 16, 24
 _STEPS = (1e-5, 1e-7)
@@ -40,15 +41,17 @@ def check_gradients(
     recipe: Recipe, X: Any, y: Any, *, tolerance: float = 1e-5, executor: Executor = "compiled"
 ) -> GradientCheck:
     """Checks a recipe's layers, loss and penalties in float64, on a few of the rows."""
-    problem = pose(replace(checked_recipe(recipe), dtype="float64", stop=(), bags=1), X, y)
+    data = Dataset.of(X, y)
+    recipe = replace(as_recipe(recipe, data), dtype="float64", stop=(), bags=1)
+    problem = prepare_problem(recipe, data)
     random = np.random.default_rng(recipe.seed)
-    objective, examples = problem.objective(), problem.bags[0][0]
+    objective, examples = problem.objective(), problem.bags[0].train
     rows, weights = random.permutation(examples.rows)[:_ROWS], examples.weights
     weights = None if weights is None else weights / weights[rows].mean()
-    examples = examples._replace(rows=rows, weights=weights)
+    examples = replace(examples, selection=rows, weights=weights)
     network = objective.network
     network.initialize(random, recipe.init)
-    function = FullBatch(objective, examples, recipe.penalties, Machine(executor))
+    function = FullBatch(objective, examples, recipe.penalties, Backend(executor))
     errors = _errors(function, random)
     spoilt = [tensor.layer for tensor in network.tensors if not errors[tensor.key] <= tolerance]
     if not spoilt:

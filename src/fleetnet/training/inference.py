@@ -5,6 +5,10 @@ from math import prod
 
 import numpy as np
 
+from fleetnet.data.arrays import as_labels, distinct
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.task_rule import are_probabilities, has_fractions
+from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task, TaskName
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
@@ -12,17 +16,8 @@ from fleetnet.methods.activations import Activation, Exp, Linear, Sigmoid, Softm
 from fleetnet.methods.layers import Dense, Output
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Poisson, natural_loss
 from fleetnet.methods.optimizers import LBFGS
-from fleetnet.training.inputs import Scaling
-from fleetnet.training.network import count_parameters, layer_shapes
-from fleetnet.training.recipe import Recipe, TaskName
-from fleetnet.training.tasks import (
-    Classification,
-    MultiLabel,
-    Regression,
-    Task,
-    as_labels,
-    distinct,
-)
+from fleetnet.model.network import count_parameters, layer_shapes
+from fleetnet.model.recipe import Recipe
 
 _MOST_GUESSED_CLASSES = 20
 _SMALL_BATCH = 96
@@ -32,21 +27,23 @@ def output_activation(recipe: Recipe) -> Activation:
     return as_activation(getattr(recipe.layers[-1], "activation", "linear"))
 
 
-def task_name(recipe: Recipe, y: Array) -> TaskName:
+def task_name(recipe: Recipe, data: Dataset) -> TaskName:
     """The recipe's task or, if it names none, the one that its last layer and the targets imply."""
     if recipe.task is not None:
         return recipe.task
-    y, last, output = as_labels(y), recipe.layers[-1], output_activation(recipe)
+    y, last, output = as_labels(data.y), recipe.layers[-1], output_activation(recipe)
     if isinstance(output, Softmax) or isinstance(recipe.loss, CrossEntropy):
         return "classification"
     if isinstance(last, Output) and recipe.loss is None:
-        return guess_task(y)
+        return data.guess_task()
     binary = isinstance(output, Sigmoid) or isinstance(recipe.loss, BinaryCrossEntropy)
     if y.ndim == 2:
-        return "multilabel" if binary and np.isin(y, (0, 1)).all() else "regression"
+        if not (binary and np.isin(y, (0, 1)).all()):
+            return "regression"
+        return "classification" if are_probabilities(y) else "multilabel"
     if y.dtype.kind not in "biuf":
         return "classification"
-    if _has_fractions(y):
+    if has_fractions(y):
         return "regression"
     if isinstance(last, Output):
         return "classification" if binary else "regression"
@@ -55,34 +52,11 @@ def task_name(recipe: Recipe, y: Array) -> TaskName:
     return "classification" if units > 1 or two_labels else "regression"
 
 
-def guess_task(y: Array) -> TaskName:
-    """The task that targets suggest by themselves."""
-    y = as_labels(y)
-    if y.ndim == 2:
-        if y.dtype.kind not in "biuf" or y.min() < 0 or y.max() > 1:
-            return "regression"
-        if np.allclose(y.sum(axis=1), 1, atol=1e-3):
-            return "classification"
-        return "regression" if _has_fractions(y) else "multilabel"
-    if y.dtype.kind not in "iuf":
-        return "classification"
-    if _has_fractions(y):
-        return "regression"
-    # Whole numbers are classes if they are few, or if they number the classes of a balanced set.
-    values, counts = np.unique(y, return_counts=True)
-    few = len(values) <= min(_MOST_GUESSED_CLASSES, max(2, len(y) // 2))
-    numbered = values[-1] - values[0] == len(values) - 1 and values[0] in (0, 1)
-    balanced = counts.min() >= 5 and counts.max() <= 4 * counts.min()
-    return "classification" if few or (numbered and balanced) else "regression"
-
-
-def _has_fractions(y: Array) -> bool:
-    return y.dtype.kind == "f" and bool((y != np.floor(y)).any())
-
-
-def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
+def complete_recipe(
+    recipe: Recipe, name: TaskName, y: Array, input_shape: Shape
+) -> tuple[Recipe, Task]:
     """The recipe with its task, last layer and loss filled in, and that task, not yet scaled."""
-    name, labels = task_name(recipe, y), as_labels(y)
+    labels = as_labels(y)
     columns = labels.shape[1] if labels.ndim == 2 else 1
     classes = np.arange(columns)
     if name == "classification" and labels.ndim == 1:
@@ -91,7 +65,7 @@ def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
         if is_guess and len(classes) > max(_MOST_GUESSED_CLASSES, len(labels) // 2):
             raise InputError(
                 f"y has {len(classes)} different labels in {len(labels)} rows. If they are numbers "
-                "held as text, convert them; if they are classes, set task='classification'."
+                "held as text, convert them; if they are classes, set `task='classification'`."
             )
     if isinstance(recipe.layers[-1], Output):
         recipe = replace(recipe, layers=(*recipe.layers[:-1], _output(recipe, name, len(classes))))
@@ -107,8 +81,8 @@ def settle(recipe: Recipe, y: Array, input_shape: Shape) -> tuple[Recipe, Task]:
     return recipe, _classification(recipe, classes, outputs)
 
 
-def settle_like(recipe: Recipe, earlier: Recipe) -> Recipe:
-    """Fills in a recipe from the settled one of the model that it trains on from."""
+def complete_like(recipe: Recipe, earlier: Recipe) -> Recipe:
+    """Fills in a recipe from the completed one of the model that it trains on from."""
     *hidden, last = recipe.layers
     layers = (*hidden, earlier.layers[-1] if isinstance(last, Output) else last)
     task, loss = recipe.task or earlier.task, recipe.loss or earlier.loss
@@ -151,7 +125,7 @@ def _require_room(recipe: Recipe, input_shape: Shape, rows: int) -> None:
 
 def _classes(labels: Array) -> Array:
     classes = distinct(labels)[0]
-    if _has_fractions(classes) and len(classes) > _MOST_GUESSED_CLASSES:
+    if has_fractions(classes) and len(classes) > _MOST_GUESSED_CLASSES:
         raise InputError(
             f"y holds {len(classes)} different real numbers, which do not look like classes. "
             "For regression, use a linear output."
@@ -186,7 +160,7 @@ def _classification(recipe: Recipe, classes: Array, outputs: int) -> Classificat
 
 
 def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
-    """Whether a settled recipe scales its inputs, and whether it scales its targets."""
+    """Whether a completed recipe scales its inputs, and whether it scales its targets."""
     if recipe.standardize and sparse:
         raise InputError("Standardising would make a sparse X dense: leave standardize unset.")
     regression = recipe.task == "regression"
@@ -194,11 +168,6 @@ def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
     # Counts and probabilities must keep their range.
     free = isinstance(output_activation(recipe), Linear) and not isinstance(recipe.loss, Poisson)
     return wanted and not sparse, wanted and regression and free
-
-
-def scaled(task: Task, y: Array, rows: Array, weights: Array | None) -> Task:
-    assert isinstance(task, Regression)
-    return replace(task, scaling=Scaling.fit(task.encode(y), rows, weights))
 
 
 def require_reachable(recipe: Recipe, targets: Array) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 from fleetnet.engine import Array
 from fleetnet.errors import DivergenceError, InputError
 from fleetnet.methods.stopping import EarlyStopping, SmallUpdate, StoppingRule
+from fleetnet.model.history import History
+from fleetnet.model.network import Weights
+from fleetnet.model.scoring import Score
 from fleetnet.training.descent import Descent
-from fleetnet.training.history import History
-from fleetnet.training.network import Weights
-from fleetnet.training.objective import Score
 from fleetnet.training.quasi_newton import QuasiNewton
 
 Callback: TypeAlias = Callable[["Run"], Any]

@@ -4,37 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array, Plan
-from fleetnet.training.batches import Batches, Machine, Span
-from fleetnet.training.network import Network
-from fleetnet.training.objective import Examples, Ledger, Objective, Score
-
-_PIECE_BYTES = 1 << 20
+from fleetnet.engine.batches import Backend, Batches, Span
+from fleetnet.model.scoring import Score
+from fleetnet.training.objective import Objective, RowScores
 
 
-def piece_size(network: Network) -> int:
-    """How many rows to take at a time, so that their activations stay near the processor."""
-    row_bytes = sum(int(np.prod(shape)) for shape in network.shapes[1:]) * network.dtype.itemsize
-    return int(np.clip(_PIECE_BYTES // row_bytes // 48 * 48, 96, 480))
-
-
-class Scorer:
+class ScoringPass:
     """Measures the loss and the error on fixed examples, at the network's present weights."""
 
-    def __init__(self, objective: Objective, examples: Examples, machine: Machine) -> None:
+    def __init__(self, objective: Objective, examples: Dataset, backend: Backend) -> None:
         network, rows = objective.network, len(examples.rows)
-        self._examples, self._task = examples, objective.task
-        self.ledger = Ledger(rows, network.dtype)
-        self.ledger.order[:] = examples.rows
+        self._examples, self._objective = examples, objective
+        self.scores = RowScores(rows, network.dtype)
+        self.scores.order[:] = examples.rows
 
         def plan_batch(plan: Plan, span: Span) -> None:
-            objective.measure(plan, examples, self.ledger, span)
+            objective.measure(plan, examples, self.scores, span)
 
-        self._batches = Batches(rows, piece_size(network), plan_batch, network.dtype, machine)
+        self._batches = Batches(rows, network.piece_size, plan_batch, network.dtype, backend)
 
     def __call__(self) -> Score:
         self._batches.run()
-        return self.ledger.score(self._examples, self._task)
+        return self._objective.mean(self._examples, self.scores)
 
 
 class Gradient:
@@ -43,25 +36,25 @@ class Gradient:
     def __init__(
         self,
         objective: Objective,
-        examples: Examples,
+        examples: Dataset,
         rows: int,
-        machine: Machine,
+        backend: Backend,
         totals: Sequence[Array] | None = None,
     ) -> None:
         network = objective.network
         self.totals = totals or [tensor.zeros() for tensor in network.tensors]
         """The gradient of each of the network's tensors, without penalties."""
-        self.ledger = Ledger(rows, network.dtype)
+        self.scores = RowScores(rows, network.dtype)
         total_of = dict(zip(network.tensors, self.totals, strict=True))
 
         def plan_batch(plan: Plan, span: Span) -> None:
-            for tensor, part in objective.backpropagate(plan, examples, self.ledger, span, rows):
+            for tensor, part in objective.backpropagate(plan, examples, self.scores, span, rows):
                 plan.map(np.add, total_of[tensor], part, out=total_of[tensor])
 
-        self._batches = Batches(rows, piece_size(network), plan_batch, network.dtype, machine)
+        self._batches = Batches(rows, network.piece_size, plan_batch, network.dtype, backend)
 
     def compute(self, order: Array, *entropy: int) -> None:
-        self.ledger.order[:] = order
+        self.scores.order[:] = order
         for total in self.totals:
             total[...] = 0
         self._batches.run(*entropy)

@@ -1,41 +1,33 @@
-"""Checks a caller's data against a recipe, and readies it: splits, weights, scaling, targets."""
+"""Checks a data set against a recipe, and readies it: splits, encoding, scaling and weights."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
+from fleetnet.data.arrays import (
+    is_sparse,
+    require_finite,
+    require_same_length,
+    root_mean_square,
+    rows_with_weight,
+)
+from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
+from fleetnet.data.holdout import make_bags
+from fleetnet.data.scaling import Scaling
+from fleetnet.data.splits import Splitter
+from fleetnet.data.tasks import Classification, Regression, Task, class_numbers
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.settings import field_values
+from fleetnet.model.inputs import Inputs, require_names
+from fleetnet.model.member import Member
+from fleetnet.model.network import Network, count_parameters
+from fleetnet.model.recipe import Recipe
+from fleetnet.notices import muted
 from fleetnet.training import inference
-from fleetnet.training.columns import as_table, encode, is_encoded, with_categories
-from fleetnet.training.inputs import (
-    Inputs,
-    Scaling,
-    as_numbers,
-    column_names,
-    is_sparse,
-    level_of,
-    require_finite,
-    require_names,
-)
-from fleetnet.training.model import Model, require_same_length
-from fleetnet.training.network import Network, count_parameters
-from fleetnet.training.objective import Examples, Objective
-from fleetnet.training.presets import sized
-from fleetnet.training.recipe import Recipe, checked_recipe
-from fleetnet.training.splits import Splitter, row_numbers
-from fleetnet.training.tasks import Classification, Task, as_labels, as_targets
-from fleetnet.training.weighting import (
-    checked_weights,
-    class_factors,
-    class_numbers,
-    weighty_rows,
-)
-
-if TYPE_CHECKING:  # it imports Polars, which only a table needs
-    from fleetnet.data.encoding import Encoder
+from fleetnet.training.objective import Objective
+from fleetnet.training.sizing import sized
+from fleetnet.training.weighting import class_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +36,8 @@ class Problem:
     """With the task, the last layer and the loss filled in."""
     inputs: Inputs
     task: Task
-    bags: list[tuple[Examples, Examples | None]]
+    bags: list[Parts[Dataset]]
     """The training and the validation examples of each network."""
-    encoder: "Encoder | None" = None
 
     def objective(self) -> Objective:
         """The loss of a new network, whose weights are all zero."""
@@ -60,72 +51,98 @@ class Problem:
         )
 
 
-def pose(
-    recipe: Recipe,
-    X: Any,
-    y: Any,
-    *,
-    valid: Any = None,
-    sample_weight: Any = None,
-    rows: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    start: Model | None = None,
+def prepare_problem(
+    recipe: Recipe, data: Dataset, valid: Dataset | None = None, start: Member | None = None
 ) -> Problem:
-    """See `train` for the arguments. A model to `start` from keeps its encoding and labels."""
-    recipe = checked_recipe(recipe)
-    is_table = recipe.encoding is not None if start is None else start.encoder is not None
-    require_names(X, None if start is None else start.inputs.names)
-    names = None if is_table else column_names(X)
-    X, y = as_table(X) if is_table else as_numbers(X), as_targets(y)
-    require_same_length(X, y)
-    count = len(y)
-    weights = checked_weights(sample_weight, count)
-    rows = weighty_rows(row_numbers(rows, count), weights)
-    task_name = inference.task_name(recipe, y) if start is None else start.task.name
-    splitter = Splitter.of(as_labels(y), task_name, groups, time, recipe.seed)
-    splits = _splits(recipe, rows, splitter, valid is not None)
-    fitted = splits[0][0] if all(split is splits[0] for split in splits) else rows
+    """A member to `start` from keeps its encoding, its scaling and its labels."""
+    is_table = recipe.encoding is not None if start is None else start.inputs.encoder is not None
+    data = data.converted(is_table=is_table).without_weightless_rows()
+    name = inference.task_name(recipe, data) if start is None else start.task.name
+    splitter = Splitter.of(data, name, recipe.seed)
+    if valid is None and recipe.holds_out_rows:
+        bags = make_bags(data, splitter, recipe.bags, recipe.validation_fraction)
+    else:
+        bags = [Parts(data)] * recipe.bags
+    # Encodings and scalings learn from every row that some network trains on.
+    seen = bags[0].train if all(bag is bags[0] for bag in bags) else data
 
     if start is None:
-        recipe, encoder, X = encode(recipe, X, fitted)
-        inputs = Inputs(X.shape[1:], names=names)
-        matrix = inputs.matrix(X)
+        inputs, matrix = _learn_inputs(recipe, seen)
     else:
-        encoder, inputs, matrix = start.encoder, start.inputs, start.matrix(X)
-        recipe = with_categories(replace(recipe, encoding=start.recipe.encoding), encoder)
+        require_names(data.names.columns, start.inputs.names)
+        inputs, matrix = start.inputs, start.inputs.matrix(data.X)
+        recipe = replace(recipe, encoding=start.recipe.encoding)
+    recipe = _with_categories(recipe, inputs)
     _require_usable(recipe, matrix)
-    recipe = sized(recipe, len(splits[0][0]), count_parameters(recipe.layers, inputs.shape))
+    recipe = sized(recipe, bags[0].train.count, count_parameters(recipe.layers, inputs.shape))
     if start is None:
-        recipe, task = inference.settle(recipe, y, inputs.shape)
-        scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(matrix))
-        if not is_table and not is_sparse(matrix):
-            inputs = replace(inputs, level=level_of(matrix, fitted))
-        if scales_inputs and not is_encoded(recipe):
-            inputs = replace(inputs, scaling=Scaling.fit(matrix, fitted, weights))
-        task = inference.scaled(task, y, fitted, weights) if scales_targets else task
+        recipe, task = inference.complete_recipe(recipe, name, data.y, inputs.shape)
+        inputs, task = _learn_scalings(recipe, inputs, task, replace(seen, X=matrix))
     else:
-        recipe, task = inference.settle_like(recipe, start.recipe), start.task
-    everything = Examples(matrix, task.encode(y), rows, weights)
-    inference.require_reachable(recipe, everything.targets)
+        recipe, task = inference.complete_like(recipe, start.recipe), start.task
+    examples = Dataset(matrix, task.encode(data.y), data.weights)
+    inference.require_reachable(recipe, examples.y)
 
-    factors = _class_factors(recipe, task, everything._replace(rows=fitted))
-    given = None
-    if valid is not None:
-        given = _weighted(_validation(valid, encoder, inputs, task), factors)
-    bags = []
-    for kept, held in splits:
-        own = None if held is None else _weighted(everything._replace(rows=held), factors)
-        bags.append((_weighted(everything._replace(rows=kept), factors), given or own))
-    return Problem(recipe, inputs, task, bags, encoder)
+    factors = _class_factors(recipe, task, examples.subset(seen.rows))
+    given = None if valid is None else _weighted(as_examples(valid, inputs, task), factors)
+
+    def ready(part: Dataset) -> Dataset:
+        return _weighted(examples.subset(part.rows), factors)
+
+    bags = [Parts(ready(bag.train), ready(bag.valid) if bag.valid else given) for bag in bags]
+    return Problem(recipe, inputs, task, bags)
 
 
-def _class_factors(recipe: Recipe, task: Task, examples: Examples) -> Array | None:
-    if recipe.class_weight is None or not isinstance(task, Classification):
-        return None
-    _, targets, rows, weights = examples
-    seen = class_numbers(targets)[rows], None if weights is None else weights[rows]
-    return class_factors(recipe.class_weight, task.classes, *seen)
+def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "valid") -> Dataset:
+    """Held-out rows, checked and made ready for a network."""
+    data, word = data.compact(), PART_WORDS[part]
+    require_names(data.names.columns, inputs.names, f"the {word} X")
+    with muted():
+        matrix = inputs.matrix(data.X, f"the {word} X")
+    targets = task.encode(data.y, f"the {word} y")
+    require_same_length(matrix, targets, f"The {word} X and y")
+    require_finite(matrix, f"The {word} X")
+    return Dataset(matrix, targets, data.weights)
+
+
+def _learn_inputs(recipe: Recipe, seen: Dataset) -> tuple[Inputs, Any]:
+    """How to read rows, learnt from those in use; and all the rows, read in that way."""
+    if recipe.encoding is not None:
+        from fleetnet.data.columns.encoder import Encoder  # Polars is slow to load
+
+        one_hot = not isinstance(recipe.layers[0], Embedding)
+        options = field_values(recipe.encoding)
+        encoder, matrix = Encoder.learn(seen.X, seen.rows, one_hot=one_hot, **options)
+        return Inputs(matrix.shape[1:], encoder=encoder), matrix
+    inputs = Inputs(seen.X.shape[1:], names=seen.names.columns)
+    matrix = inputs.matrix(seen.X)
+    if is_sparse(matrix):
+        return inputs, matrix
+    are_fractions = seen.is_images and matrix.dtype.kind == "f" and matrix.max() <= 1
+    level = root_mean_square(matrix, seen.rows)
+    return replace(inputs, level=level, scales_bytes=bool(are_fractions)), matrix
+
+
+def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
+    """Tells the recipe's embedding which columns hold categories."""
+    first, *rest = recipe.layers
+    if inputs.encoder is None or not isinstance(first, Embedding):
+        return recipe
+    categories = inputs.encoder.categories if any(inputs.encoder.categories) else ()
+    return replace(recipe, layers=(replace(first, categories=categories), *rest))
+
+
+def _learn_scalings(
+    recipe: Recipe, inputs: Inputs, task: Task, seen: Dataset
+) -> tuple[Inputs, Task]:
+    scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(seen.X))
+    # Encoded columns have their scale already, and the numbers of categories must stay whole.
+    has_categories = isinstance(first := recipe.layers[0], Embedding) and any(first.categories)
+    if scales_inputs and inputs.encoder is None and not has_categories:
+        inputs = replace(inputs, scaling=Scaling.fit(seen.X, seen.rows, seen.weights))
+    if scales_targets and isinstance(task, Regression):
+        task = replace(task, scaling=Scaling.fit(task.encode(seen.y), seen.rows, seen.weights))
+    return inputs, task
 
 
 def _require_usable(recipe: Recipe, matrix: Any) -> None:
@@ -136,35 +153,19 @@ def _require_usable(recipe: Recipe, matrix: Any) -> None:
         raise InputError("Sparse inputs cannot be embedded: remove Embedding, or use X.toarray().")
 
 
-def _splits(
-    recipe: Recipe, rows: Array, splitter: Splitter, has_validation: bool
-) -> list[tuple[Array, Array | None]]:
-    if has_validation or (recipe.bags == 1 and recipe.early_stopping is None):
-        return [(rows, None)] * recipe.bags
-    if recipe.bags == 1 or splitter.time is not None:
-        return [splitter.hold_out(rows, recipe.validation_fraction)] * recipe.bags
-    folds = splitter.folds(rows, min(recipe.bags, splitter.units(rows, least=2).max() + 1))
-    return [folds[bag % len(folds)] for bag in range(recipe.bags)]
+def _class_factors(recipe: Recipe, task: Task, examples: Dataset) -> Array | None:
+    if recipe.class_weight is None or not isinstance(task, Classification):
+        return None
+    seen = examples.compact(with_inputs=False)
+    return class_factors(recipe.class_weight, task.classes, class_numbers(seen.y), seen.weights)
 
 
-def _validation(valid: Any, encoder: "Encoder | None", inputs: Inputs, task: Task) -> Examples:
-    if not isinstance(valid, tuple | list) or len(valid) not in (2, 3):
-        raise InputError("valid must be a pair (X, y), or (X, y, sample_weight).")
-    X = valid[0] if encoder is None else encoder.transform(valid[0])
-    matrix = inputs.matrix(X, "the validation X")
-    targets = task.encode(valid[1], "the validation y")
-    require_same_length(matrix, targets, "The validation X and y")
-    require_finite(matrix, "The validation X")
-    weights = checked_weights(valid[2], len(targets)) if len(valid) == 3 else None
-    return Examples(matrix, targets, np.arange(len(targets)), weights)
-
-
-def _weighted(examples: Examples, factors: Array | None) -> Examples:
+def _weighted(examples: Dataset, factors: Array | None) -> Dataset:
     """Brings in the classes' weights, and scales the result to a mean of 1 over the rows in use."""
     weights = examples.weights
     if factors is not None:
-        weights = factors[class_numbers(examples.targets)] * (1 if weights is None else weights)
+        weights = factors[class_numbers(examples.y)] * (1 if weights is None else weights)
     if weights is None:
         return examples
-    rows = weighty_rows(examples.rows, weights)
-    return examples._replace(rows=rows, weights=weights / weights[rows].mean())
+    rows = rows_with_weight(examples.rows, weights)
+    return replace(examples, selection=rows, weights=weights / weights[rows].mean())

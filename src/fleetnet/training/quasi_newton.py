@@ -1,32 +1,31 @@
 """SciPy's L-BFGS, over the compiled gradient."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
+from fleetnet.engine.batches import Backend
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.penalties import Penalties
-from fleetnet.training.batches import Machine
-from fleetnet.training.objective import Examples, Objective, Score
+from fleetnet.model.scoring import Score
+from fleetnet.training.objective import Epochs, Objective
 from fleetnet.training.passes import Gradient
-
-if TYPE_CHECKING:
-    from fleetnet.training.loop import Run
 
 
 class FullBatch:
     """The penalised loss over all examples, as a function of one flat vector of parameters."""
 
     def __init__(
-        self, objective: Objective, examples: Examples, penalties: Penalties, machine: Machine
+        self, objective: Objective, examples: Dataset, penalties: Penalties, backend: Backend
     ) -> None:
         self.objective, self.examples, self.penalties = objective, examples, penalties
         self.tensors = objective.network.tensors
         self.score, self.penalty = Score(math.nan, math.nan), 0.0
         """The two parts of the value, at the last point."""
-        self._gradient = Gradient(objective, examples, len(examples.rows), machine)
+        self._gradient = Gradient(objective, examples, len(examples.rows), backend)
         sizes = [tensor.values.size for tensor in self.tensors]
         self._is_weight = np.repeat([float(t.declared.is_weight) for t in self.tensors], sizes)
         ends = np.cumsum(sizes).tolist()
@@ -45,7 +44,7 @@ class FullBatch:
         """The value and the gradient. Dropout and augmentation draw the same at every call."""
         self.point, penalties = point, self.penalties
         self._gradient.compute(self.examples.rows, 0)
-        self.score = self._gradient.ledger.score(self.examples, self.objective.task)
+        self.score = self.objective.mean(self.examples, self._gradient.scores)
         slope = np.concatenate(self._gradient.totals, axis=None, dtype=np.float64)
         if penalties.l1 or penalties.l2:
             weights = point * self._is_weight
@@ -65,7 +64,7 @@ class QuasiNewton:
         """SciPy's account of the last minimisation."""
         self._slope = np.zeros(1)
 
-    def minimize(self, run: "Run") -> None:
+    def minimize(self, run: Epochs) -> None:
         from scipy.optimize import minimize
 
         def evaluate(point: Array) -> float:

@@ -1,45 +1,49 @@
 """`train`: from a recipe and data to a model."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any, get_args
 
 import numpy as np
 
+from fleetnet.data.arrays import fingerprint
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array, Executor
+from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.stopping import SmallGradient
+from fleetnet.model.history import History
+from fleetnet.model.member import Member
+from fleetnet.model.model import Model, as_model
+from fleetnet.model.recipe import Recipe, as_recipe
+from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
-from fleetnet.training.batches import Machine
 from fleetnet.training.calibration import Calibration, can_calibrate
-from fleetnet.training.checkpoint import Checkpoint, fingerprint
+from fleetnet.training.checkpoint import Checkpoint
 from fleetnet.training.descent import Descent
-from fleetnet.training.history import History
 from fleetnet.training.loop import Callback, Run
-from fleetnet.training.model import Model
-from fleetnet.training.objective import Examples, Objective
-from fleetnet.training.passes import Scorer
-from fleetnet.training.problem import Problem, pose
+from fleetnet.training.objective import Objective
+from fleetnet.training.passes import ScoringPass
+from fleetnet.training.problem import Problem, prepare_problem
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.threads import checked_threads, run_on_threads
 
 _INIT_STREAM, _ORDER_STREAM = 0, 1
 
 
 def train(
-    recipe: Recipe,
+    recipe: Recipe | Callable[..., Recipe],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     valid: Any = None,
     sample_weight: Any = None,
-    weights: Sequence[Sequence[Any]] | Model | None = None,
+    weights: Any = None,
     rows: Any = None,
     groups: Any = None,
     time: Any = None,
@@ -52,9 +56,10 @@ def train(
     """Trains a model. On one type of processor, a recipe gives the same bits on any threads.
 
     Args:
-        recipe: The network, and how to train it.
+        recipe: The network, and how to train it; or a preset such as `presets.convnet`.
         X: An array or a SciPy sparse matrix, with a row for each example. It is not changed.
-            If the recipe has an `encoding`, it may also be a pandas or Polars frame.
+            If the recipe has an `encoding`, it may also be a pandas or Polars frame. A part
+            of a data set, such as `mnist.train`, stands for both X and y.
         y: Labels of any type, rows of probabilities, rows of 0 and 1, or numbers.
         valid: `(X, y)` to score after each epoch. Early stopping holds out rows if there is none.
         sample_weight: How much each row counts.
@@ -73,41 +78,62 @@ def train(
         raise InputError(f"executor must be 'compiled' or 'numpy', not {executor!r}.")
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise InputError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
-    machine = Machine(executor, checked_threads(threads))
-    start = weights if isinstance(weights, Model) else None
-    problem = pose(
-        recipe,
-        X,
-        y,
-        valid=valid,
-        sample_weight=sample_weight,
-        rows=rows,
-        groups=groups,
-        time=time,
-        start=start,
+    backend = Backend(executor, checked_threads(threads))
+    data = Dataset.of(X, y, sample_weight, groups, time, rows=rows)
+    recipe, held = (
+        as_recipe(recipe, data),
+        None if valid is None else Dataset.of_pair(valid, "valid"),
     )
-    recipe, callbacks = problem.recipe, _listed(callbacks)
-    fitted: dict[int, tuple[Objective, History]] = {}
-    turn = Lock()
+    options = backend, progress, _listed(callbacks)
+    if weights is None or isinstance(weights, Sequence | Iterator | np.ndarray):
+        return Model([_train(prepare_problem(recipe, data, held), weights, *options, checkpoint)])
+    start, members = as_model(weights), []
+    for number, member in enumerate(start.members):
+        own = recipe if len(start.members) == 1 else _recipe_for(member, recipe, start)
+        path = checkpoint and (f"{checkpoint}-member-{number + 1}" if number else checkpoint)
+        trained = _train(prepare_problem(own, data, held, member), member, *options, path)
+        members.append(replace(trained, weight=member.weight))
+    return Model(members)
+
+
+def _recipe_for(member: Member, recipe: Recipe, model: Model) -> Recipe:
+    """Each member of an average trains on with its own networks, and any layers of its own."""
+    layers = recipe.layers if member.recipe.layers == model.recipe.layers else member.recipe.layers
+    return replace(recipe, layers=layers, bags=len(member.networks))
+
+
+def _train(
+    problem: Problem,
+    start: Any,
+    backend: Backend,
+    progress: bool,
+    callbacks: list[Callback],
+    checkpoint: PathLike | None,
+) -> Member:
+    recipe, turn = problem.recipe, Lock()
 
     def call_back(run: Run) -> None:
         with turn:
             for callback in callbacks:
                 callback(run)
 
-    def fit(bag: int, threads: int) -> tuple[Objective, History]:
-        return _fit(problem, bag, weights, Machine(executor, threads), call_back, checkpoint)
+    def fit(bag: int) -> tuple[Objective, History]:
+        threads = threads_for_job(bag, recipe.bags, backend.threads)
+        return _fit(problem, bag, start, backend._replace(threads=threads), call_back, checkpoint)
 
     with ExitStack() as stack:
         if progress:
-            from fleetnet.training.progress import show_progress
+            from fleetnet.training.progress import show_progress  # rich is slow to load
 
-            callbacks.insert(0, stack.enter_context(show_progress(int(recipe.epochs), recipe.bags)))
-        run_on_threads(fit, machine.threads, range(recipe.bags), fitted.__setitem__)
-    objectives, histories = zip(*(fitted[bag] for bag in range(recipe.bags)), strict=True)
-    warn_if_constant(objectives[0], problem.bags[0][0], histories[0], machine)
+            callbacks = [
+                stack.enter_context(show_progress(int(recipe.epochs), recipe.bags)),
+                *callbacks,
+            ]
+        fitted = map_on_threads(fit, range(recipe.bags), backend.threads)
+    objectives, histories = zip(*fitted, strict=True)
+    warn_if_constant(objectives[0], problem.bags[0].train, histories[0], backend)
     networks = [objective.network for objective in objectives]
-    return Model(recipe, problem.inputs, problem.task, networks, list(histories), problem.encoder)
+    return Member(recipe, problem.inputs, problem.task, networks, histories)
 
 
 def _listed(callbacks: Any) -> list[Callback]:
@@ -121,28 +147,28 @@ def _fit(
     problem: Problem,
     bag: int,
     weights: Any,
-    machine: Machine,
+    backend: Backend,
     callback: Callback,
     checkpoint: PathLike | None,
 ) -> tuple[Objective, History]:
     """Trains one of the recipe's networks."""
     recipe, objective = problem.recipe, problem.objective()
-    examples, held_out = problem.bags[bag]
+    examples, held_out, _ = problem.bags[bag]
     seed = int(np.random.SeedSequence([recipe.seed, bag]).generate_state(1, np.uint64)[0])
-    if isinstance(weights, Model):
+    if isinstance(weights, Member):
         objective.network.copy_from(weights.networks[bag % len(weights.networks)])
     elif weights is not None:
         objective.network.weights = weights
     else:
         objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
-    validate: Scorer | Calibration | None
+    validate: ScoringPass | Calibration | None
     if held_out is None:
         validate = None
     elif recipe.calibrate and can_calibrate(objective):
-        validate = Calibration(objective, held_out, machine.threads)
+        validate = Calibration(objective, held_out, backend.threads)
     else:
-        validate = Scorer(objective, held_out, machine)
-    method, epochs = _method(recipe, objective, examples, seed, machine), int(recipe.epochs)
+        validate = ScoringPass(objective, held_out, backend)
+    method, epochs = _method(recipe, objective, examples, seed, backend), int(recipe.epochs)
     run = Run(method, epochs, validate=validate, rules=recipe.stop, callbacks=[callback], bag=bag)
     if checkpoint is not None:
         _keep_checkpoint(run, problem, checkpoint)
@@ -153,10 +179,10 @@ def _fit(
 
 
 def _method(
-    recipe: Recipe, objective: Objective, examples: Examples, seed: int, machine: Machine
+    recipe: Recipe, objective: Objective, examples: Dataset, seed: int, backend: Backend
 ) -> Descent | QuasiNewton:
     if isinstance(recipe.optimizer, LBFGS):
-        function = FullBatch(objective, examples, recipe.penalties, machine)
+        function = FullBatch(objective, examples, recipe.penalties, backend)
         return QuasiNewton(function, recipe.optimizer)
     batch_size = recipe.rows_per_batch(len(examples.rows))
     return Descent(
@@ -167,7 +193,7 @@ def _method(
         batch_size=batch_size,
         penalties=recipe.penalties,
         seed=seed,
-        machine=machine,
+        backend=backend,
         sums_gradients=any(isinstance(rule, SmallGradient) for rule in recipe.stop),
     )
 
@@ -182,10 +208,10 @@ def _orders(rows: Array, seed: int, shuffle: bool) -> Callable[[int], Array]:
 def _keep_checkpoint(run: Run, problem: Problem, path: PathLike) -> None:
     # SciPy does not hand out L-BFGS's memory, so that run starts again, to the same end.
     if isinstance(run.method, Descent):
-        examples, held_out = problem.bags[run.bag]
+        parts = problem.bags[run.bag].by_name.values()
         identity = {
             "settings": problem.recipe.to_data(),
-            "data": fingerprint(*examples, *(held_out or ())),
+            "data": fingerprint(*(x for p in parts for x in (p.X, p.y, p.rows, p.weights))),
             "starting weights": fingerprint(*(tensor.values for tensor in run.network.tensors)),
         }
         file = Path(path) if run.bag == 0 else Path(f"{path}.{run.bag + 1}")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fleetnet.engine import Array, Plan, Values, add_scaled, row_sum
+from fleetnet.engine.batches import Span
 from fleetnet.methods.optimizers import SGD, Optimizer
 from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.schedules import Clock
-from fleetnet.training.batches import Span
-from fleetnet.training.network import Network, Tensor
+from fleetnet.model.network import Network, Tensor
 
 
 class Updates:
@@ -91,7 +91,7 @@ class Updates:
             g = g if tensor.mask is None else g * mask
             if total is not None:
                 sums[0] += g
-            result = self.optimizer.holding(now).update(w, g, *before)
+            result = self.optimizer.with_coefficients(now).update(w, g, *before)
             w, *after = result if isinstance(result, tuple) else (result,)
             return (w if tensor.mask is None else w * mask), *after, *sums
 

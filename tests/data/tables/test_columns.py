@@ -79,10 +79,10 @@ def test_offsets_months_day_numbers_and_times():
 @pytest.mark.parametrize(
     ("text", "message", "option", "first"),
     [
-        ("a;b\n1.234;1\n2.500;2\n", r"'a'.*'1\.234'.*--decimal", {"decimal": ","}, 1234),
-        ("a\tb\n1,234\t1\n2,500\t2\n", "--decimal", {"decimal": ","}, 1.234),
-        ("a;b\n1,5;1\n2.5;2\n1,234;3\n", "--decimal", {"decimal": "."}, 1.5),
-        ("a,b\n01/02/1970,1\n01/03/1970,2\n", "--day-first", {"day_first": False}, 86_400),
+        ("a;b\n1.234;1\n2.500;2\n", r"'a'.*'1\.234'.*`decimal=", {"decimal": ","}, 1234),
+        ("a\tb\n1,234\t1\n2,500\t2\n", "`decimal=", {"decimal": ","}, 1.234),
+        ("a;b\n1,5;1\n2.5;2\n1,234;3\n", "`decimal=", {"decimal": "."}, 1.5),
+        ("a,b\n01/02/1970,1\n01/03/1970,2\n", "`day_first=", {"day_first": False}, 86_400),
     ],
 )
 def test_an_ambiguous_column_is_asked_about(saved, text, message, option, first):
@@ -103,7 +103,7 @@ def test_other_columns_settle_an_ambiguous_one():
 
 
 def test_one_slip_does_not_multiply_a_column_by_a_thousand():
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="`decimal="):
         read([f"{n}.125" for n in range(1, 100)] + ["1,5"])
 
 

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetnet.data.tables import Schema, delimited, read_table
-from fleetnet.data.tables.layout import Hints
+from fleetnet.data.io import delimited
+from fleetnet.data.io.layout import Hints
+from fleetnet.data.tables import Schema, read_table
 from fleetnet.errors import InputError
 
 CLEAN = "size,town,price\n1200,Le Mans,1.5\n85,Zürich,2250.25\n430,Bern,\n77,Bern,-3\n"
@@ -137,7 +138,7 @@ def test_a_quote_inside_a_cell_is_a_character(saved):
         (CLEAN.replace("Zürich", '"Zürich'), "Line 3 opens a quote"),
         (CLEAN.replace("Bern", '"Bern'), "Line 4 opens a quote"),
         ("1  2  3\n4     6\n7  8  9\n1  1  1\n", "Line 2 has 2 cells"),
-        (CLEAN.encode("cp1252"), "--encoding"),
+        (CLEAN.encode("cp1252"), "`encoding="),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         ("<!DOCTYPE html><p>Not found", "web page"),
         (b"\0\0\x08\x01", "binary data"),

@@ -121,7 +121,7 @@ def test_numbers_that_are_declared_nominal_stay_categories(saved):
 
 def test_a_choice_between_sheets_is_the_users(saved):
     path = saved(workbook(key=[["a", "b"], [1, 2]], data=[list(COLUMNS), *ROWS]))
-    with pytest.raises(InputError, match=r"'key', 'data'\. Choose one with --sheet"):
+    with pytest.raises(InputError, match=r"'key', 'data'\. Choose one with `sheet="):
         read_table(path)
     assert read_table(path, sheet="Data").shape == (4, 5)
     with pytest.raises(InputError, match="no sheet 'dat'"):

@@ -71,7 +71,7 @@ def test_a_plain_change_of_convention_is_followed_and_said(schema):
 
 def test_a_convention_that_training_never_met_is_asked_for():
     schema = Schema.learn({"sold": ["2024-01-01", "2024-01-02"]})
-    with pytest.raises(InputError, match="--day-first"):
+    with pytest.raises(InputError, match="`day_first="):
         schema.apply({"sold": ["01/02/2024"]})
 
 

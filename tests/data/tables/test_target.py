@@ -17,7 +17,7 @@ def split(cells, **options):
 )
 def test_the_target_is_a_name_or_a_position(target, name):
     data = split_target(TABLE, target)
-    assert data.name == name
+    assert data.names.target == name
     assert set(data.X.names) == {"id", "Price", "2", "kind"} - {name}
 
 
@@ -55,11 +55,12 @@ def test_the_task_can_be_stated():
     assert split(["0.5", "1.5", "2.5"], task="classification").y.tolist() == ["0.5", "1.5", "2.5"]
 
 
-def test_rows_without_a_target_are_left_out_and_counted():
+def test_rows_without_a_target_are_left_out_and_counted(notices):
     data = split(["1.5", "", "2.5", "?", "tbc", "4"])
     assert (data.X.column("x").to_list(), data.y.tolist()) == ([0, 2, 5], [1.5, 2.5, 4])
-    assert data.left_out == 3
-    assert data.notes == ["Left out 3 rows without a target (1 not a number, such as 'tbc')."]
+    assert list(map(str, notices)) == [
+        "Left out 3 rows without a target (1 not a number, such as 'tbc')."
+    ]
 
 
 def test_other_columns_settle_the_targets_decimal_mark():

@@ -18,7 +18,7 @@ from fleetnet.engine.arrays import (
     Array,
     Operand,
     Shape,
-    Sparse,
+    SparseRows,
     Stream,
     address,
     allocate,
@@ -34,9 +34,9 @@ from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
     Map,
-    Noise,
     Operation,
     Product,
+    RandomUniform,
     Resample,
 )
 
@@ -57,7 +57,7 @@ class Lowering:
             memory = memory_of(operand)
             _require(memory.flags.writeable and memory.size > 0, "an output is read-only or empty")
         match operation:
-            case Product(a=Sparse() as a):
+            case Product(a=SparseRows() as a):
                 return self._sparse_product(operation, a)
             case Product(a=np.ndarray() as a) if self._is_narrow(operation, a):
                 return self._narrow_product(operation, a)
@@ -69,7 +69,7 @@ class Lowering:
                 return self._gather(operation)
             case GatherSparse():
                 return self._gather_sparse(operation)
-            case Noise():
+            case RandomUniform():
                 return self._noise(operation)
             case Resample():
                 return self._resample(operation)
@@ -122,7 +122,7 @@ class Lowering:
             op.b.strides[0],
         )
 
-    def _sparse_product(self, op: Product, a: Sparse) -> Lowered:
+    def _sparse_product(self, op: Product, a: SparseRows) -> Lowered:
         self._require_rows(op.out, op.b)
         return compiled(sparse.sparse_product_kernel, self.real), sparse.SparseProductArguments(
             op.shape[0],
@@ -220,7 +220,7 @@ class Lowering:
             op.paired,
         )
 
-    def _noise(self, op: Noise) -> Lowered:
+    def _noise(self, op: RandomUniform) -> Lowered:
         self._require_rows(op.out)
         return compiled(noise.noise_kernel, self.real), noise.NoiseArguments(
             op.shape[0],
@@ -265,7 +265,7 @@ class Lowering:
         _require(indices.shape == (count,) and contiguous, "the row numbers do not fit")
         return self._stepped(indices, np.int64)
 
-    def _sparse(self, matrix: Sparse) -> tuple[int, int, int]:
+    def _sparse(self, matrix: SparseRows) -> tuple[int, int, int]:
         starts, columns = self._at(matrix.starts, np.int64), self._at(matrix.columns, np.int64)
         return starts, columns, self._at(matrix.values, self.dtype)
 

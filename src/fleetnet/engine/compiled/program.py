@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.engine.compiled.crew import Crew
+from fleetnet.engine.compiled.call_table import CallTable
 from fleetnet.engine.compiled.lowering import Lowering
 from fleetnet.engine.compiled.rewrites import live_operations, optional_operations
-from fleetnet.engine.compiled.schedule import Schedule, work_of
-from fleetnet.engine.compiled.table import Table
-from fleetnet.engine.cores import usable_cores
+from fleetnet.engine.compiled.thread_tuner import ThreadTuner
+from fleetnet.engine.compiled.work_sharing import WorkSharing, work_of
 from fleetnet.engine.operations import Product
 from fleetnet.engine.plan import Plan
+from fleetnet.threads import stop_if_cancelled, usable_cores
 
 # Work is counted in multiply-adds.
 _WORK_PER_LANE, _LEAST_WORK_PER_LANE = 500_000, 20_000
@@ -35,7 +35,7 @@ class CompiledProgram:
             max(1, min(threads, per_product // least))
             for least in (_WORK_PER_LANE, _LEAST_WORK_PER_LANE)
         )
-        self._crew = Crew(first, max(first, most), self._work / _WORK_PER_SECOND)
+        self._tuner = ThreadTuner(first, max(first, most), self._work / _WORK_PER_SECOND)
         self._first = self._schedule(first)
         self._tables = {first: self._first}
 
@@ -46,17 +46,20 @@ class CompiledProgram:
             self._first.run(start, stop, workers=1)
             return
         while start < stop:
+            stop_if_cancelled()
             # Equal bursts, because a last one of a few steps would be timed as slow.
-            size, steps = self._crew.size, (stop - start) // -((start - stop) // self._crew.steps)
+            size, steps = self._tuner.size, (stop - start) // -((start - stop) // self._tuner.steps)
             if size not in self._tables:
                 self._tables[size] = self._schedule(size)
             began = perf_counter()
             self._tables[size].run(start, start + steps, size)
-            self._crew.report(steps, perf_counter() - began)
+            self._tuner.report(steps, perf_counter() - began)
             start += steps
 
-    def _schedule(self, lanes: int) -> Table:
-        return Table(Schedule(self._plan, self._operations, lanes).tasks, self._plan.dtype)
+    def _schedule(self, lanes: int) -> CallTable:
+        return CallTable(
+            WorkSharing(self._plan, self._operations, lanes).assignments, self._plan.dtype
+        )
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fleetnet.engine.arrays import Array, Operand, Sparse, buffer_of, memory_of
+from fleetnet.engine.arrays import Array, Operand, SparseRows, buffer_of, memory_of
 from fleetnet.engine.formulas import Values, add_scaled, row_sum
 from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
@@ -23,16 +23,16 @@ _NARROW = 4
 
 
 @dataclass(eq=False)
-class Parts:
+class SplitProduct:
     """Products that share no output, so that each can go to a thread whole."""
 
     products: list[Product]
 
 
-Item: TypeAlias = Operation | Parts
+Item: TypeAlias = Operation | SplitProduct
 
 
-def buffer_key(operand: Operand | Sparse) -> int:
+def buffer_key(operand: Operand | SparseRows) -> int:
     return id(buffer_of(memory_of(operand)))
 
 
@@ -62,7 +62,7 @@ def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[
     for operation, following in zip(operations, [*operations[1:], None], strict=True):
         if operation is folded:
             continue
-        if not isinstance(operation, Product) or isinstance(operation.a, Sparse):
+        if not isinstance(operation, Product) or isinstance(operation.a, SparseRows):
             items.append(operation)
         elif isinstance(following, Map) and _can_fold(operation, following, private):
             items += _fold(plan, operation, following)
@@ -144,7 +144,7 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     total.map(_add, *partial[:2], out=op.out)
     for part in partial[2:]:
         total.map(_add, op.out, part, out=op.out)
-    return [Parts(products), *total.operations]
+    return [SplitProduct(products), *total.operations]
 
 
 def _sums_over_rows(a: Array, lead: int) -> bool:

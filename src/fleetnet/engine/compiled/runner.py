@@ -26,7 +26,7 @@ class Call(NamedTuple):
     waits: Int  # whether all earlier calls must end, on every thread, before this one
 
 
-class Run(NamedTuple):
+class Burst(NamedTuple):
     start: Int
     stop: Int
     workers: Int
@@ -40,7 +40,7 @@ _CALL_BYTES = 8 * len(Call._fields)
 
 def runner_kernel() -> Kernel:
     def kernel(arguments: int, worker: int) -> None:
-        run = unpack(arguments, Run)
+        run = unpack(arguments, Burst)
         # Moments that decay towards zero would otherwise make late steps many times slower.
         callers_mode = floating_point_mode()
         set_floating_point_mode(callers_mode | FLUSH_SUBNORMALS)

@@ -11,13 +11,13 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
+from fleetnet.data.arrays import as_targets, is_sparse
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.tasks import Classification, MultiLabel
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.estimators.mlp.training import Trainable, is_stochastic
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Loss, Quadratic
-from fleetnet.training.inputs import is_sparse
-from fleetnet.training.objective import Examples
-from fleetnet.training.tasks import Classification, MultiLabel, as_targets
 from fleetnet.training.weighting import class_factors
 
 
@@ -128,7 +128,7 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
             return CrossEntropy() if self.out_activation_ == "softmax" else BinaryCrossEntropy()
         return Quadratic() if self.loss == "squared_error" else self.loss
 
-    def _class_factors(self, examples: Examples, incremental: bool) -> Array | None:
+    def _class_factors(self, examples: Dataset, incremental: bool) -> Array | None:
         wanted = self.class_weight
         if wanted is None:
             return None
@@ -143,4 +143,4 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
             if not all(0 <= weight < np.inf for weight in wanted.values()):
                 raise InputError("class_weight must hold finite numbers that are not negative.")
             return compute_class_weight(wanted, classes=self.classes_, y=self.classes_)
-        return class_factors(wanted, self.classes_, examples.targets[:, 0], examples.weights)
+        return class_factors(wanted, self.classes_, examples.y[:, 0], examples.weights)

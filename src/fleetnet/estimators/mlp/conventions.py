@@ -77,7 +77,7 @@ def starting_weights(
     return weights, biases
 
 
-def hold_out(
+def validation_split(
     random: np.random.RandomState, count: int, fraction: float, positive: Array | None
 ) -> tuple[Array, Array]:
     """The rows that train and those that validate. Only two classes are stratified."""

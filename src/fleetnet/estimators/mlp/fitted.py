@@ -8,21 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fleetnet.data.arrays import as_numbers
+from fleetnet.data.tasks import Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.estimators.mlp.parameters import Parameters
 from fleetnet.methods.layers import Dense
 from fleetnet.methods.losses import Loss
-from fleetnet.training.history import History
-from fleetnet.training.inputs import Inputs, as_numbers
-from fleetnet.training.network import Network
-from fleetnet.training.prediction import Predictor
-from fleetnet.training.recipe import Recipe
-from fleetnet.training.tasks import Task
+from fleetnet.model.history import History
+from fleetnet.model.inputs import Inputs
+from fleetnet.model.member import Member
+from fleetnet.model.model import Model
+from fleetnet.model.network import Network
+from fleetnet.model.prediction import Predictor
+from fleetnet.model.recipe import Recipe
 
 if TYPE_CHECKING:
     from fleetnet.estimators.mlp.solvers import MiniBatches
-    from fleetnet.training.model import Model
 
 INPUT_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 """What is read in place. Anything else becomes the first."""
@@ -36,7 +38,7 @@ class Compiled:
     task: Task
     activation: Any
     """The parameter that the network was built from."""
-    model: "Model | None" = None
+    model: Model | None = None
     batches: "tuple[Any, MiniBatches] | None" = None
     """The last `partial_fit`'s program, after all that its plan depends on."""
 
@@ -47,7 +49,7 @@ class Compiled:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor([self.network], self.inputs, len(self.network.layers))
+        return Predictor([self.network], self.inputs)
 
 
 class Fitted(Parameters):
@@ -63,16 +65,14 @@ class Fitted(Parameters):
         raise NotImplementedError
 
     @property
-    def model_(self) -> "Model":
+    def model_(self) -> Model:
         """The fleetnet model, for plots, saving and export. It shares the estimator's weights."""
-        from fleetnet.training.model import Model
-
         compiled = self._current()
         if compiled.model is None:
             history = getattr(self, "_history", History())
             recipe = self._recipe(compiled)
             parts = compiled.inputs, compiled.task, [compiled.network], [history]
-            compiled.model = Model(recipe, *parts)
+            compiled.model = Model([Member(recipe, *parts)])
         return compiled.model
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:
@@ -82,7 +82,7 @@ class Fitted(Parameters):
         depths = [at for at, kind in enumerate(network.layers[:-1], 1) if isinstance(kind, Dense)]
         if not -len(depths) <= layer < len(depths):
             raise InputError(f"There is no hidden layer {layer}: the network has {len(depths)}.")
-        predictor = Predictor([network], compiled.inputs, depths[layer])
+        predictor = Predictor([network.first_layers(depths[layer])], compiled.inputs)
         return predictor(self._matrix(X), self._threads())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class Fitted(Parameters):
         return as_numbers(validate_data(self, X, reset=False, **options))
 
     def _threads(self) -> int | None:
-        return None if self.n_jobs is None else self._machine().threads
+        return None if self.n_jobs is None else self._backend().threads
 
     def _recipe(self, compiled: Compiled) -> Recipe:
         """The nearest recipe made of the library's own settings, so that any process loads it."""

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 
-from fleetnet.engine import available_cores
+from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation
 from fleetnet.methods.layers import Dense, Dropout, Layer
 from fleetnet.methods.optimizers import LBFGS, SGD, Adam
 from fleetnet.methods.penalties import Penalties
-from fleetnet.training.batches import Machine
+from fleetnet.threads import available_cores
 
 _ACTIVATION_NAMES = {"identity": "linear", "logistic": "sigmoid"}
 _AUTO_BATCH_SIZE = 200
@@ -139,6 +139,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         momentum = min(self.momentum, math.nextafter(1, 0))
         return SGD(self.learning_rate_init, momentum, bool(self.nesterovs_momentum))
 
-    def _machine(self) -> Machine:
+    def _backend(self) -> Backend:
         cores, jobs = available_cores(), self.n_jobs or -1
-        return Machine(threads=min(jobs, cores) if jobs > 0 else max(1, cores + 1 + jobs))
+        return Backend(threads=min(jobs, cores) if jobs > 0 else max(1, cores + 1 + jobs))

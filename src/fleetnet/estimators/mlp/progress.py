@@ -4,8 +4,8 @@ import math
 from typing import TYPE_CHECKING
 
 from fleetnet.estimators.mlp.validation import Validation
+from fleetnet.model.history import History
 from fleetnet.training.descent import Descent
-from fleetnet.training.history import History
 from fleetnet.training.loop import Run
 
 if TYPE_CHECKING:

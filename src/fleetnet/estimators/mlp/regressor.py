@@ -7,11 +7,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from fleetnet.data.tasks import Regression
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.estimators.mlp.training import Trainable, is_stochastic
 from fleetnet.methods.losses import Absolute, Huber, Loss, Poisson, Quadratic, Quantile
-from fleetnet.training.tasks import Regression
 
 _LOSSES: dict[str, type[Loss]] = {
     "squared_error": Quadratic,

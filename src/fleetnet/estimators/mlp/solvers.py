@@ -1,16 +1,18 @@
 """The library's two methods of minimising, set up to take the steps that scikit-learn takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
+from fleetnet.engine.batches import Backend
 from fleetnet.methods.optimizers import Optimizer
 from fleetnet.methods.penalties import Penalties
-from fleetnet.training.batches import Machine
+from fleetnet.model.scoring import Score
 from fleetnet.training.descent import Descent
-from fleetnet.training.objective import Examples, Objective, Score
+from fleetnet.training.objective import Objective
 from fleetnet.training.quasi_newton import FullBatch
 
 
@@ -35,15 +37,15 @@ class MiniBatches(Descent):
     def __init__(
         self,
         objective: Objective,
-        examples: Examples,
+        examples: Dataset,
         optimizer: Optimizer,
         batch_size: int,
         penalties: Penalties,
-        machine: Machine,
+        backend: Backend,
     ) -> None:
         order, self._given = examples.rows.copy(), examples.weights
         if examples.weights is not None:
-            examples = examples._replace(weights=np.zeros_like(examples.weights))
+            examples = replace(examples, weights=np.zeros_like(examples.weights))
         super().__init__(
             objective,
             examples,
@@ -51,7 +53,7 @@ class MiniBatches(Descent):
             lambda epoch: order,
             batch_size=batch_size,
             penalties=penalties,
-            machine=machine,
+            backend=backend,
             sums_penalty=True,
         )
         self.random: np.random.RandomState | None = None
@@ -60,9 +62,9 @@ class MiniBatches(Descent):
         self._strengths = np.array([[penalties.l1], [penalties.l2]])
         self.updates.strengths[...] = self._strengths / self.batch_rows
 
-    def refill(self, examples: Examples) -> None:
+    def refill(self, examples: Dataset) -> None:
         """Overwrites the examples with others of the same shapes, which saves planning again."""
-        self.examples.inputs[...], self.examples.targets[...] = examples.inputs, examples.targets
+        self.examples.X[...], self.examples.y[...] = examples.X, examples.y
         self._order[:], self._given = examples.rows, examples.weights
 
     def resume(self, state: OptimizerState, optimizer: Optimizer) -> None:

@@ -1,6 +1,7 @@
 """`fit` and `partial_fit`: from a caller's arrays to a run of the library's training loop."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
+from fleetnet.data.arrays import as_numbers, is_sparse
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.tasks import Classification
 from fleetnet.engine import Array
 from fleetnet.errors import DivergenceError, InputError
 from fleetnet.estimators.mlp import conventions
@@ -17,11 +21,9 @@ from fleetnet.estimators.mlp.solvers import MiniBatches, OptimizerState, ScaledF
 from fleetnet.estimators.mlp.validation import Validation
 from fleetnet.methods.optimizers import LBFGS, SGD
 from fleetnet.methods.settings import field_values
-from fleetnet.training.inputs import as_numbers, is_sparse
 from fleetnet.training.loop import Run
-from fleetnet.training.objective import Examples, Objective
+from fleetnet.training.objective import Objective
 from fleetnet.training.quasi_newton import QuasiNewton
-from fleetnet.training.tasks import Classification
 
 _LARGEST_KEPT_BYTES = 1 << 24
 """`partial_fit` keeps its program, with a copy of X, when planning could outlast training."""
@@ -53,7 +55,7 @@ class Trainable(Fitted):
     def _encode(self, y: Any) -> Array:
         raise NotImplementedError
 
-    def _class_factors(self, examples: Examples, incremental: bool) -> Array | None:
+    def _class_factors(self, examples: Dataset, incremental: bool) -> Array | None:
         return None
 
     def _loss_scale(self) -> float:
@@ -104,9 +106,11 @@ class Trainable(Fitted):
         compiled = self._start(X, random) if fresh else self._go_on(X, incremental)
         if self.early_stopping and held is None and self.solver != "lbfgs":
             binary = isinstance(compiled.task, Classification) and self.n_outputs_ == 1
-            positive = examples.targets[:, 0] if binary else None
-            rows = conventions.hold_out(random, X.shape[0], self.validation_fraction, positive)
-            examples, held = (examples._replace(rows=part) for part in rows)
+            positive = examples.y[:, 0] if binary else None
+            rows = conventions.validation_split(
+                random, X.shape[0], self.validation_fraction, positive
+            )
+            examples, held = (examples.subset(part) for part in rows)
         for part in (examples, held):
             if part and part.weights is not None and not part.weights[part.rows].any():
                 raise InputError("All training or all validation rows have a weight of zero.")
@@ -125,10 +129,10 @@ class Trainable(Fitted):
         X, y = validate_data(self, X, y, reset=reset, **options)
         return as_numbers(X), column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
-    def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+    def _examples(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         if sample_weight is not None:
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64)
-        return Examples(X, self._encode(y), np.arange(X.shape[0]), sample_weight)
+        return Dataset(X, self._encode(y), sample_weight)
 
     def _start(self, X: Any, random: np.random.RandomState) -> Compiled:
         hidden = self._hidden_sizes()
@@ -159,8 +163,8 @@ class Trainable(Fitted):
     def _train(
         self,
         compiled: Compiled,
-        examples: Examples,
-        held: Examples | None,
+        examples: Dataset,
+        held: Dataset | None,
         random: np.random.RandomState,
         incremental: bool,
     ) -> None:
@@ -172,7 +176,7 @@ class Trainable(Fitted):
             method = self._quasi_newton(objective, examples)
         else:
             method = self._descent(compiled, objective, examples, random, incremental)
-        validation = None if held is None else Validation(objective, held, self._machine())
+        validation = None if held is None else Validation(objective, held, self._backend())
         progress, epochs = Progress(self, validation), 1 if incremental else self.max_iter
         run = Run(method, epochs, validate=validation, callbacks=[progress], may_diverge=True)
         self.n_iter_ = 0
@@ -195,12 +199,12 @@ class Trainable(Fitted):
             if isinstance(method, MiniBatches):
                 self._optimizer.steps = method.steps_taken
 
-    def _quasi_newton(self, objective: Objective, examples: Examples) -> QuasiNewton:
+    def _quasi_newton(self, objective: Objective, examples: Dataset) -> QuasiNewton:
         total = float(len(examples.rows))
         if examples.weights is not None:
             total = float(examples.weights.sum())
-            examples = examples._replace(weights=examples.weights / examples.weights.mean())
-        parts = objective, examples, self._penalties(total), self._machine()
+            examples = replace(examples, weights=examples.weights / examples.weights.mean())
+        parts = objective, examples, self._penalties(total), self._backend()
         settings = self._nearest_optimizer()
         assert isinstance(settings, LBFGS)
         self.__dict__.pop("_optimizer", None)
@@ -210,7 +214,7 @@ class Trainable(Fitted):
         self,
         compiled: Compiled,
         objective: Objective,
-        examples: Examples,
+        examples: Dataset,
         random: np.random.RandomState,
         incremental: bool,
     ) -> MiniBatches:
@@ -230,13 +234,13 @@ class Trainable(Fitted):
         settings["learning_rate"] = state.learning_rate
         rule = (SGD if self.solver == "sgd" else conventions.UncorrectedAdam)(**settings)
 
-        X, y, _, weights = examples
-        options = self._batch_rows, self._penalties(), self._machine()
+        X, y, weights = examples.X, examples.y, examples.weights
+        options = self._batch_rows, self._penalties(), self._backend()
         if incremental and not is_sparse(X) and X.nbytes <= _LARGEST_KEPT_BYTES:
             data = X.shape, X.dtype, y.dtype, weights is None
             key = data, options, objective.loss, rule.state, self.nesterovs_momentum
             if compiled.batches is None or compiled.batches[0] != key:
-                own = examples._replace(inputs=X.copy(), targets=y.copy())
+                own = replace(examples, X=X.copy(), y=y.copy())
                 compiled.batches = key, MiniBatches(objective, own, rule, *options)
             batches = compiled.batches[1]
             batches.refill(examples)
@@ -265,6 +269,6 @@ class Trainable(Fitted):
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
-def _weighted(examples: Examples, factors: Array) -> Examples:
+def _weighted(examples: Dataset, factors: Array) -> Dataset:
     given = 1.0 if examples.weights is None else examples.weights
-    return examples._replace(weights=factors[examples.targets[:, 0]] * given)
+    return replace(examples, weights=factors[examples.y[:, 0]] * given)

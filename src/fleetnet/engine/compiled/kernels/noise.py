@@ -1,4 +1,4 @@
-"""The kernel of `Noise`."""
+"""The kernel of `RandomUniform`."""
 
 from typing import NamedTuple
 

@@ -1,0 +1,1 @@
+"""The columns of a table: their types, their conventions, and their encoding as numbers."""

@@ -1,0 +1,1 @@
+"""Reading files: tables, arrays, IDX files and folders of pictures."""

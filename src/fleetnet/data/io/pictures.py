@@ -1,0 +1,148 @@
+"""Folders of pictures, with a subfolder for each class."""
+
+from functools import partial
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fleetnet.data.dataset import Dataset, PartName, Parts
+from fleetnet.data.io import naming
+from fleetnet.engine import Array, Shape
+from fleetnet.errors import InputError
+from fleetnet.memory import require_memory
+from fleetnet.notices import notify
+from fleetnet.threads import map_on_threads
+
+_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif"}
+_SUFFIXES |= {".pbm", ".pgm", ".ppm"}
+_FORMATS = ["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP", "AVIF", "PPM"]
+_LONGEST_SIDE = 64
+_SIZES_SAMPLED = 25
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def read_pictures(
+    source: Path, shape: Shape | None = None, side: int | None = None, labelled: bool = True
+) -> Parts[Dataset]:
+    """Reads `class/picture`, `train/class/picture` and so on, or pictures without classes.
+
+    Args:
+        source: A folder, or one picture.
+        shape: (height, width) or (height, width, channels), if a model has already fixed it.
+        side: Otherwise, the longer side in pixels. By default it is the usual one, up to 64.
+        labelled: Whether classes are wanted, so that pictures without one are left out.
+    """
+    root = source if source.is_dir() else source.parent
+    everything = _visible_files(source) if source.is_dir() else [source]
+    listed = _listing([path.relative_to(root) for path in everything if is_picture(path)], labelled)
+    if not listed:
+        raise InputError(
+            f"{source} holds no pictures or IDX files. Give it a subfolder of pictures "
+            "for each class, or name one file."
+        )
+    paths = [root / file for classes in listed.values() for file in classes]
+    X = _stack(paths, shape or _usual_size(paths[: len(listed["train"])], side), shape is not None)
+    parts, start = {}, 0
+    for name, classes in listed.items():
+        labels = np.array(list(classes.values()))
+        y, files = labels if labels[0] else None, np.array([file.as_posix() for file in classes])
+        parts[name] = Dataset(X[start : start + len(labels)], y, files=files)
+        start += len(labels)
+    if left_out := sorted(set(everything) - set(paths)):
+        such = left_out[0].relative_to(root)
+        notify(
+            "skipped",
+            f"Left out {len(left_out):,} files that are not pictures of a class, such as {such}.",
+        )
+    return Parts(**parts)
+
+
+def _visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """Every file within, in order. Links are followed, unless they lead round in a circle."""
+    if folder.resolve() in above:
+        return []
+    entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+    within = above | {folder.resolve()}
+    return [file for p in entries for file in (_visible_files(p, within) if p.is_dir() else [p])]
+
+
+def _listing(files: list[Path], labelled: bool) -> dict[PartName, dict[Path, str]]:
+    """Each part's files with their classes, which are empty if the part has no subfolders."""
+    named = _part_folders(files)
+    listed: dict[PartName, dict[Path, str]] = {"train": {}}
+    for file in files:
+        if part := named.get(file.parts[0]) if named else "train":
+            folders = file.parts[bool(named) : -1]
+            listed.setdefault(part, {})[file] = folders[0] if folders and labelled else ""
+    return {
+        part: {file: label for file, label in classes.items() if label} or classes
+        for part, classes in listed.items()
+        if classes
+    }
+
+
+def _part_folders(files: list[Path]) -> dict[str, PartName]:
+    """The top folders that are parts of a data set. There are none if the top folders are classes.
+
+    Beside `bus`, `train` is a class. Beside `test` it is a part, whatever else lies there.
+    """
+    tops = {file.parts[0] for file in files if len(file.parts) > 1}
+    named = {top: part for top in tops if (part := naming.part_of(top))}
+    parts = set(named.values())
+    are_all_named = len(named) == len(tops)
+    is_nested = any(named.get(file.parts[0]) == "train" and len(file.parts) > 2 for file in files)
+    signs = are_all_named + is_nested + (len(parts) > 1)
+    return named if "train" in parts and signs >= 2 else {}
+
+
+def _usual_size(paths: list[Path], side: int | None) -> Shape:
+    sample = paths[:: max(1, len(paths) // _SIZES_SAMPLED)]
+    width, height = np.median([_open(path).size for path in sample], axis=0)
+    scale = (side or min(max(width, height), _LONGEST_SIDE)) / max(width, height)
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def _stack(paths: list[Path], shape: Shape, channels_are_fixed: bool) -> Array:
+    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+        raise InputError(f"The model takes rows shaped {shape}, which pictures cannot fill.")
+    # At worst every picture has colour, and is held as bytes and as float32 at once.
+    needed = len(paths) * prod(shape[:2]) * 3 * 5
+    require_memory(needed, f"{len(paths):,} pictures", "use fewer, or a smaller `image_size=`")
+    pictures = map_on_threads(partial(_pixels, size=(shape[1], shape[0])), paths)
+    if not channels_are_fixed and any(pixels.shape[2] == 3 for pixels in pictures):
+        shape = (*shape, 3)
+    X = np.empty((len(paths), *shape[:2], prod(shape[2:])), np.float32)
+    for row, pixels in zip(X, pictures, strict=True):
+        values = pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
+        row[...] = (values @ _LUMA)[..., None] if values.shape[2] > row.shape[2] else values
+    return X.reshape(len(X), *shape)
+
+
+def _pixels(path: Path, size: tuple[int, int]) -> Array:
+    """(height, width, channels), with one channel unless the picture shows some colour."""
+    picture = _open(path, least=2 * max(size)).resize(size, Image.Resampling.BILINEAR)
+    pixels = np.atleast_3d(np.asarray(picture))
+    return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
+
+
+def _open(path: Path, least: int | None = None) -> Image.Image:
+    """The picture as a viewer shows it: upright, and on white where it is transparent."""
+    try:
+        with Image.open(path, formats=_FORMATS) as stored:
+            if least:  # a JPEG decodes several times faster at a fraction of its size
+                stored.draft(None, (least, least))
+            picture = ImageOps.exif_transpose(stored)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read the picture {path}: remove it. ({error})") from None
+    if picture.mode.startswith("I"):  # 16 bits of grey, which a conversion would clip to 8
+        return Image.fromarray(np.asarray(picture, np.float32) / 65535)
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture if picture.mode in ("L", "F", "RGB") else picture.convert("RGB")

@@ -1,0 +1,181 @@
+"""What a network is asked to predict: how targets become numbers, and outputs become answers."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from fleetnet.data.arrays import (
+    as_labels,
+    as_numbers,
+    as_targets,
+    by_columns,
+    distinct,
+    require_finite,
+)
+from fleetnet.data.scaling import Scaling
+from fleetnet.engine import Array, Values, row_max, row_sum
+from fleetnet.errors import InputError
+
+TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: ClassVar[TaskName]
+    outputs: int
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        """A matrix with a row for each target: the outputs wanted, or one class number."""
+        raise NotImplementedError
+
+    def decode(self, outputs: Array) -> Array:
+        raise NotImplementedError
+
+    def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
+        """A formula for each row's error. `per_output` holds the values of `self.per_output()`."""
+        raise NotImplementedError
+
+    def per_output(self) -> Array:
+        return np.arange(self.outputs)
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether each output stands for one class, of which a row has one."""
+        return self.name == "classification" and self.outputs > 1
+
+    def wanted_outputs(self, targets: Array) -> Array:
+        """Encoded targets with a column for each output: class numbers become one-hot."""
+        is_numbered = targets.shape[1] != self.outputs
+        return by_columns(targets == self.per_output() if is_numbered else targets)
+
+    def error(self, mean_row_error: float) -> float:
+        return mean_row_error
+
+    def _matrix(self, y: Any, name: str) -> Array:
+        y = as_targets(y, name)
+        matrix: Array = as_numbers(y[:, None] if y.ndim == 1 else y, name)
+        if matrix.shape[1:] != (self.outputs,):
+            raise InputError(
+                f"The last layer has {self.outputs} units, but {name} has the shape {y.shape}. "
+                "Give it one unit for each column of targets."
+            )
+        require_finite(matrix, name)  # text and None have only now become numbers
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Task):
+    """One class out of several. Two classes may share a single output."""
+
+    name: ClassVar = "classification"
+    classes: Array
+    normalizes: bool = False
+    """Whether the outputs are mere scores, such as linear ones, to be made into probabilities."""
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        y = as_labels(y, name)
+        if y.ndim == 2:
+            shares = self._matrix(y, name)
+            totals = shares.sum(axis=1, keepdims=True, dtype=np.float64)
+            if shares.min() < 0 or np.abs(totals - 1).max() > 1e-3:
+                raise InputError(
+                    f"The rows of {name} must be probabilities that sum to 1. "
+                    "For several labels in a row, use a sigmoid output."
+                )
+            return shares / totals
+        present, numbers = distinct(y, name)
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in present.tolist() if label not in places]:
+            raise InputError(
+                f"{name} has the label {unknown[0]!r}, which is not among the model's classes: "
+                f"{', '.join(map(repr, list(places)[:20]))}."
+            )
+        return np.array([places[label] for label in present.tolist()], np.int32)[numbers, None]
+
+    def probabilities(self, outputs: Array) -> Array:
+        scores = self._scores(outputs)
+        if not self.normalizes:
+            return scores
+        positive = np.maximum(scores, np.finfo(np.float32).tiny)
+        return positive / positive.sum(axis=1, keepdims=True)
+
+    def decode(self, outputs: Array) -> Array:
+        return self.classes[self._scores(outputs).argmax(axis=1)]
+
+    def _scores(self, outputs: Array) -> Array:
+        return np.concatenate((1 - outputs, outputs), 1) if self.outputs == 1 else outputs
+
+    def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
+        if self.outputs == 1:
+            return _any_wrong(o, t)
+
+        def first_largest(x: Values) -> Values:
+            return row_max(np.where(x == row_max(x), -per_output, -np.inf))
+
+        return first_largest(o) != first_largest(t)
+
+
+@dataclass(frozen=True, eq=False)
+class MultiLabel(Task):
+    """A yes or no for each output. A row is in error if any of them is wrong."""
+
+    name: ClassVar = "multilabel"
+    flat: bool = False
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        matrix = self._matrix(y, name)
+        if matrix.min() < 0 or matrix.max() > 1:
+            raise InputError(f"For several labels in a row, {name} must lie between 0 and 1.")
+        return matrix
+
+    def probabilities(self, outputs: Array) -> Array:
+        return outputs
+
+    def decode(self, outputs: Array) -> Array:
+        return ((outputs[:, 0] if self.flat else outputs) > 0.5).astype(np.int64)
+
+    def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
+        return _any_wrong(o, t)
+
+
+def _any_wrong(o: Values, t: Values) -> Values:
+    return row_max((o > 0.5) != (t > 0.5))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Task):
+    """Real numbers. The error is the root mean square, in the targets' own units."""
+
+    name: ClassVar = "regression"
+    flat: bool = True
+    """Whether the targets came as a vector, and so go back as one."""
+    scaling: Scaling | None = None
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        matrix = self._matrix(y, name)
+        if self.scaling is None:
+            return matrix
+        return (matrix - self.scaling.centre) / self.scaling.spread
+
+    def decode(self, outputs: Array) -> Array:
+        if self.scaling is not None:
+            outputs = outputs * self.scaling.spread + self.scaling.centre
+        return outputs[:, 0] if self.flat else outputs
+
+    def per_output(self) -> Array:
+        # Relative to the largest spread, whose square might not fit in float32.
+        spread = np.ones(self.outputs) if self.scaling is None else self.scaling.spread
+        return (spread / spread.max()) ** 2 / self.outputs
+
+    def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
+        return row_sum(per_output * (o - t) ** 2)
+
+    def error(self, mean_row_error: float) -> float:
+        unit = 1 if self.scaling is None else self.scaling.spread.max()
+        return float(unit * mean_row_error**0.5)
+
+
+def class_numbers(targets: Array) -> Array:
+    """Each row's class, from encoded targets: the likeliest one, if they are soft."""
+    return targets[:, 0] if targets.shape[1] == 1 else targets.argmax(axis=1)

@@ -1,0 +1,91 @@
+"""What was predicted for some rows, beside the truth. Every score is worked out from this."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fleetnet.data.arrays import by_columns, take_rows
+from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task, class_numbers
+from fleetnet.engine import Array
+from fleetnet.evaluation.ranking import Ranking, ranking_scores
+from fleetnet.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    task: Task
+    """Without any scaling of the targets."""
+    targets: Array
+    """The truth, as `task.encode` gives it."""
+    outputs: Array
+    """A row of probabilities for each row or, in regression, of numbers in the targets' units."""
+    weights: Array | None = None
+    X: Any = None
+    """The inputs, which are present only while a caller's own scorer runs."""
+
+    @property
+    def y(self) -> Array:
+        """The true labels or numbers."""
+        if isinstance(self.task, Classification):
+            return self.task.classes[class_numbers(self.targets)]
+        return self.task.decode(self.targets)
+
+    @property
+    def predicted(self) -> Array:
+        if isinstance(self.task, Classification):
+            return self.task.classes[self.outputs.argmax(axis=1)]
+        return self.task.decode(self.outputs)
+
+    @property
+    def probabilities(self) -> Array | None:
+        return None if isinstance(self.task, Regression) else self.outputs
+
+    @property
+    def truth(self) -> Array:
+        """Whether each row has each class, or each label."""
+        if isinstance(self.task, Classification):
+            return class_numbers(self.targets)[:, None] == np.arange(self.outputs.shape[1])
+        return self.targets > 0.5
+
+    @property
+    def row_errors(self) -> Array:
+        """As training counts them: whether each row is wrong, or its mean squared error."""
+        task = self.task
+        outputs = by_columns(self.outputs[:, -task.outputs :])  # two classes may share one
+        return task.row_error(outputs, task.wanted_outputs(self.targets), task.per_output())[:, 0]
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        # Of two classes, the second is the positive one.
+        first = int(isinstance(self.task, Classification) and self.outputs.shape[1] == 2)
+        return ranking_scores(self.truth[:, first:], self.outputs[:, first:], self.weights)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Array) -> Self:
+        weights, X = (None if x is None else take_rows(x, rows) for x in (self.weights, self.X))
+        return type(self)(self.task, self.targets[rows], self.outputs[rows], weights, X)
+
+    def constant(self, targets: Array, weights: Array | None = None) -> Self:
+        """The predictions of the mean of those targets: for classes, of their frequencies."""
+        width = self.outputs.shape[1]
+        if targets.shape[1] == width:
+            mean = np.average(targets.astype(np.float64), axis=0, weights=weights)
+        else:
+            totals = np.bincount(targets[:, 0], weights, minlength=width)
+            mean = totals / totals.sum()
+        return replace(self, outputs=np.broadcast_to(mean, self.outputs.shape))
+
+
+def unscaled(task: Task) -> Task:
+    return replace(task, scaling=None) if isinstance(task, Regression) else task
+
+
+def plain_outputs(model: Model, X: Any, threads: int | None = None) -> Array:
+    if isinstance(model.task, Classification | MultiLabel):
+        return model.predict_proba(X, threads=threads)
+    values = model.predict(X, threads=threads)
+    return values.reshape(len(values), -1)

@@ -1,0 +1,92 @@
+"""Lets any scikit-learn scorer judge predictions that have already been made."""
+
+import warnings
+from dataclasses import replace
+from inspect import signature
+from math import inf
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from fleetnet.data.tasks import Classification, Regression
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.evaluation.metrics import Metric
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.methods.settings import suggestion
+
+_UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
+_MAY_BE_NEGATIVE = ("d2_", "adjusted_", "explained_variance", "matthews_corrcoef")
+
+
+def from_scorer(metric: Any, usual: list[str]) -> Metric:
+    """`metric` is a function of (estimator, X, y), or a name. A loss may drop its `neg_`."""
+    if callable(metric):
+        function = getattr(metric, "_score_func", metric)
+        name = getattr(function, "__name__", "score")
+        if function is metric and "y_true" in signature(metric).parameters:
+            raise InputError(f"{name} is not yet a scorer: give make_scorer({name}).")
+        name = f"neg_{name}" if getattr(metric, "_sign", 1) < 0 else name
+        return Metric(name, lambda p: _score(metric, name, p), True, (-inf, inf), True)
+    names = get_scorer_names()
+    if metric in names:
+        scorer = get_scorer(metric)
+        return Metric(metric, lambda p: _score(scorer, metric, p), True, _bounds(metric))
+    if f"neg_{metric}" in names:
+        scorer = get_scorer(f"neg_{metric}")
+        return Metric(metric, lambda p: -_score(scorer, metric, p), False, (0, inf))
+    hint = suggestion(str(metric), sorted({*usual, *names}))
+    raise InputError(f"There is no metric named {metric!r}. {hint}")
+
+
+def _bounds(name: str) -> tuple[float, float]:
+    if name.startswith("neg_"):
+        return -inf, 0
+    return -inf if name.startswith(_MAY_BE_NEGATIVE) else 0, inf if name in _UNBOUNDED else 1
+
+
+def _score(scorer: Any, name: str, predictions: Predictions) -> float:
+    task, weights = predictions.task, predictions.weights
+    if predictions.X is None and isinstance(task, Classification):
+        # Named scorers take 1 for the positive class, so classes go by their numbers.
+        predictions = replace(predictions, task=replace(task, classes=np.arange(len(task.classes))))
+    estimator = (_Regressor if isinstance(task, Regression) else _Classifier)(predictions)
+    options = {} if weights is None else {"sample_weight": weights}
+    try:
+        with warnings.catch_warnings():
+            # A constant predictor never names most classes, and a small fold may lack some.
+            warnings.simplefilter("ignore", UndefinedMetricWarning)
+            warnings.filterwarnings("ignore", "y_pred contains classes|A single label was found")
+            return float(scorer(estimator, predictions.X, predictions.y, **options))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{name} cannot score this {task.name}: {error}") from None
+
+
+class _Replay(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, predictions: Predictions) -> None:
+        self.predictions = predictions
+
+    def predict(self, X: Any) -> Array:
+        return self._of(X).predicted
+
+    def _of(self, X: Any) -> Predictions:
+        if X is not self.predictions.X:
+            raise ValueError("a scorer must predict on the X that it is given, unchanged.")
+        return self.predictions
+
+
+class _Regressor(RegressorMixin, _Replay):  # type: ignore[misc]
+    pass
+
+
+class _Classifier(ClassifierMixin, _Replay):  # type: ignore[misc]
+    @property
+    def classes_(self) -> Any:
+        task = self.predictions.task
+        return task.classes if isinstance(task, Classification) else np.arange(task.outputs)
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._of(X).outputs

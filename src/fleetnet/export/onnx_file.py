@@ -1,0 +1,27 @@
+"""`export_onnx`: a model as a file that runs without fleetnet."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike, write_atomically
+from fleetnet.model.model import as_model
+
+
+def export_onnx(model: Any, path: PathLike) -> None:
+    """Writes a model over arrays as ONNX.
+
+    The graph's input `X` takes unscaled rows. Its output `prediction` is what `predict` gives and,
+    for classes and labels, `probabilities` is what `predict_proba` gives.
+    """
+    model = as_model(model)
+    if any(member.inputs.encoder is not None for member in model.members):
+        raise InputError(
+            "This model reads a table's text and dates itself, which ONNX cannot do. Serve it with "
+            "fleetnet.load, or train on an array of numbers, without an encoding, and export that."
+        )
+    if find_spec("onnx") is None:
+        raise InputError("Exporting needs the onnx package: pip install 'fleetnet[onnx]'.")
+    from fleetnet.export.onnx_model import to_onnx
+
+    write_atomically(path, to_onnx(model).SerializeToString())

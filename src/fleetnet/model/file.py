@@ -1,0 +1,225 @@
+"""The model file. It holds arrays and plain data only, so loading one never runs code from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from math import isclose, prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fleetnet.data.scaling import Scaling
+from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.methods.layers import Output
+from fleetnet.model.archive import pack_archive, unpack_archive
+from fleetnet.model.history import History
+from fleetnet.model.inputs import Inputs
+from fleetnet.model.member import Member, require_alike
+from fleetnet.model.network import Network, Tensor
+from fleetnet.model.recipe import Recipe
+
+_WIDEST_LABEL = 16  # bytes; text is stored without a width
+_MISFITS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+Description: TypeAlias = dict[str, Any]
+NamedArrays: TypeAlias = dict[str, Array]
+
+
+def write_members(members: Sequence[Member]) -> bytes:
+    """Members that read their rows in the same way share one entry of `inputs`."""
+    inputs = list(dict.fromkeys(member.inputs for member in members))
+    sections = {
+        "inputs": [_write_inputs(each) for each in inputs],
+        "members": [_write_member(member, inputs.index(member.inputs)) for member in members],
+    }
+    description = {name: [entry for entry, _ in entries] for name, entries in sections.items()}
+    arrays = {
+        f"{name}.{number}/{key}": array
+        for name, entries in sections.items()
+        for number, (_, own) in enumerate(entries)
+        for key, array in own.items()
+    }
+    return pack_archive("model", description, arrays)
+
+
+def read_members(content: bytes, name: str) -> list[Member]:
+    description, arrays = unpack_archive(content, "model", name)
+    if description["format"] == 1:
+        description, arrays = _from_format_1(description, arrays)
+
+    def entries(section: str) -> Iterator[tuple[Description, NamedArrays]]:
+        for number, entry in enumerate(description[section]):
+            prefix = f"{section}.{number}/"
+            yield (
+                entry,
+                {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)},
+            )
+
+    try:
+        inputs = [_read_inputs(*entry) for entry in entries("inputs")]
+        members = [_read_member(*entry, inputs) for entry in entries("members")]
+        _require(isclose(sum(member.weight for member in members), 1), "the members' weights")
+        require_alike(members)
+    except InputError as error:
+        raise InputError(f"Cannot load {name}. {error}") from None
+    except _MISFITS as error:
+        raise InputError(f"{name} is damaged: its parts do not fit together ({error!r}).") from None
+    return members
+
+
+def _from_format_1(
+    description: Description, arrays: NamedArrays
+) -> tuple[Description, NamedArrays]:
+    """It held one member and its inputs, side by side under the names that they still have."""
+    sections = {"inputs": [description], "members": [description | {"inputs": 0, "weight": 1}]}
+    return sections, {f"{name}.0/{key}": x for name in sections for key, x in arrays.items()}
+
+
+def _write_inputs(inputs: Inputs) -> tuple[Description, NamedArrays]:
+    arrays = _scaling_arrays("inputs", inputs.scaling)
+    description: Description = {
+        "input_shape": list(inputs.shape),
+        "input_names": inputs.names,
+        "input_level": inputs.level,
+        "scales_bytes": inputs.scales_bytes,
+    }
+    if inputs.encoder is not None:
+        description["encoder"], knots = inputs.encoder.to_data()
+        arrays |= knots
+    return description, arrays
+
+
+def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
+    shape, encoder = tuple(description["input_shape"]), None
+    _require(shape and all(type(n) is int and n > 0 for n in shape), "the shape of the inputs")
+    if "encoder" in description:
+        from fleetnet.data.columns.encoder import Encoder  # Polars is slow to load
+
+        encoder = Encoder.from_data(description["encoder"], arrays)
+        _require(shape == (len(encoder.categories),), "the encoding")
+    names, level = description.get("input_names"), description.get("input_level")
+    return Inputs(
+        shape,
+        _read_scaling("inputs", arrays, prod(shape)),
+        None if names is None else tuple(map(str, names)),
+        None if level is None else float(level),
+        bool(description.get("scales_bytes")),
+        encoder,
+    )
+
+
+def _write_member(member: Member, inputs: int) -> tuple[Description, NamedArrays]:
+    arrays = _scaling_arrays("targets", getattr(member.task, "scaling", None))
+    for number, network in enumerate(member.networks):
+        for tensor in network.tensors:
+            arrays |= _tensor_arrays(f"{number}.{tensor.key}", tensor)
+    description = {
+        "recipe": member.recipe.to_data(),
+        "weight": float(member.weight),
+        "inputs": inputs,
+        "task": _describe_task(member.task),
+        "histories": [asdict(history) for history in member.histories],
+    }
+    return description, arrays
+
+
+def _read_member(description: Description, arrays: NamedArrays, all_inputs: list[Inputs]) -> Member:
+    recipe, inputs = Recipe.from_data(description["recipe"]), all_inputs[description["inputs"]]
+    _require(recipe.loss and not isinstance(recipe.layers[-1], Output), "the recipe")
+    histories = [History(**history) for history in description["histories"]]
+    networks = [Network(recipe.layers, inputs.shape, recipe.dtype) for _ in histories]
+    for number, network in enumerate(networks):
+        for tensor in network.tensors:
+            _read_tensor(f"{number}.{tensor.key}", tensor, arrays)
+    task = _read_task(description["task"], arrays, prod(networks[0].shapes[-1]))
+    return Member(recipe, inputs, task, networks, histories, float(description["weight"]))
+
+
+def _tensor_arrays(name: str, tensor: Tensor) -> dict[str, Array]:
+    """A pruned tensor is stored as the weights that remain, and a bit for each place."""
+    if tensor.mask is None:
+        return {name: tensor.values.reshape(tensor.declared.shape)}
+    kept = tensor.mask != 0
+    return {name: tensor.values[kept], f"{name}.kept": np.packbits(kept)}
+
+
+def _read_tensor(name: str, tensor: Tensor, arrays: dict[str, Array]) -> None:
+    values = tensor.values
+    if f"{name}.kept" in arrays:
+        _require(arrays[f"{name}.kept"].size == -(-values.size // 8), f"the pruning of {name}")
+        kept = np.unpackbits(arrays[f"{name}.kept"], count=values.size).reshape(values.shape) == 1
+        values[kept] = arrays[name]
+        tensor.prune(kept)
+    else:
+        values[...] = arrays[name].reshape(values.shape)
+
+
+def _scaling_arrays(name: str, scaling: Scaling | None) -> dict[str, Array]:
+    return {} if scaling is None else {f"{name}.scaling": np.stack(scaling)}
+
+
+def _read_scaling(name: str, arrays: dict[str, Array], width: int) -> Scaling | None:
+    if (stored := arrays.get(f"{name}.scaling")) is None:
+        return None
+    sound = stored.shape == (2, width) and np.isfinite(stored).all() and stored[1].min() > 0
+    _require(sound, f"the scaling of the {name}")
+    return Scaling(*stored.astype(np.float64))
+
+
+def _describe_task(task: Task) -> dict[str, Any]:
+    described: dict[str, Any] = {"name": task.name, "outputs": task.outputs}
+    if isinstance(task, MultiLabel | Regression):
+        return described | {"flat": task.flat}
+    assert isinstance(task, Classification)
+    if can_store(task.classes):
+        return described | _describe_labels(task.classes) | {"normalizes": task.normalizes}
+    raise InputError(
+        "Only labels that are text, numbers or dates without a time zone can be saved, "
+        f"not {task.classes[0]!r}: train on y.astype(str), or pickle the model."
+    )
+
+
+def can_store(classes: Array) -> bool:
+    """Whether these labels would come back from a file as they are."""
+    try:
+        return np.array_equal(_read_labels(_describe_labels(classes)), classes)
+    except _MISFITS:
+        return False
+
+
+def _describe_labels(classes: Array) -> dict[str, Any]:
+    as_objects = classes.dtype == object
+    if as_objects:  # NumPy knows how to write dates and its own scalars as text
+        is_date = hasattr(classes[0], "isoformat") and not getattr(classes[0], "tzinfo", None)
+        classes = classes.astype("datetime64") if is_date else np.array(classes.tolist())
+    kind = classes.dtype.kind
+    plain = classes if kind in "biufU" else classes.astype(np.int64 if kind == "m" else str)
+    dtype = kind if kind in "SU" else classes.dtype.str
+    return {"classes": plain.tolist(), "dtype": dtype, "objects": as_objects}
+
+
+def _read_labels(described: dict[str, Any]) -> Array:
+    dtype = np.dtype(described["dtype"])
+    _require(dtype.itemsize <= _WIDEST_LABEL, "the labels' type")
+    classes = np.array(described["classes"], dtype)
+    _require(classes.ndim == 1, "the number of classes")
+    return classes.astype(object) if described["objects"] else classes
+
+
+def _read_task(described: dict[str, Any], arrays: dict[str, Array], outputs: int) -> Task:
+    name = described["name"]
+    _require(described["outputs"] == outputs, "the number of outputs")
+    if name == "classification":
+        classes = _read_labels(described)
+        _require(len(classes) == max(outputs, 2), "the number of classes")
+        return Classification(outputs, classes, bool(described["normalizes"]))
+    if name == "multilabel":
+        return MultiLabel(outputs, described["flat"])
+    return Regression(outputs, described["flat"], _read_scaling("targets", arrays, outputs))
+
+
+def _require(condition: Any, part: str) -> None:
+    if not condition:
+        raise ValueError(f"{part} does not fit")

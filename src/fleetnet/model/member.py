@@ -1,0 +1,64 @@
+"""One member of a model: the networks that one recipe trained, and how they read their rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fleetnet.data.tasks import Classification, Task
+from fleetnet.engine import Array
+from fleetnet.errors import InputError
+from fleetnet.model.history import History
+from fleetnet.model.inputs import Inputs
+from fleetnet.model.network import Network
+from fleetnet.model.prediction import Predictor
+from fleetnet.model.recipe import Recipe
+from fleetnet.model.scoring import Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """Its networks differ only in their weights, so one plan runs them all and averages them."""
+
+    recipe: Recipe
+    """With the task, the last layer and the loss filled in."""
+    inputs: Inputs
+    task: Task
+    networks: Sequence[Network]
+    histories: Sequence[History]
+    weight: float = 1.0
+    """Its share of the model's outputs."""
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.networks, self.inputs)
+
+    @cached_property
+    def scoring(self) -> tuple[Scorer, Predictor]:
+        """A scorer, and what gives it its outputs. A mean of several networks has no logits."""
+        assert self.recipe.loss is not None
+        if len(self.networks) > 1:
+            return Scorer(self.task, self.recipe.loss), self.predictor
+        scorer, network = Scorer.of(self.networks[0], self.task, self.recipe.loss)
+        return scorer, Predictor([network], self.inputs)
+
+    def outputs_on_scale_of(self, task: Task, matrix: Any, threads: int | None) -> Array:
+        """Members may have standardised their targets differently."""
+        outputs = self.predictor(matrix, threads)
+        ours, theirs = (getattr(x, "scaling", None) for x in (self.task, task))
+        if ours is theirs:
+            return outputs
+        (centre, spread), (new_centre, new_spread) = (x or (0.0, 1.0) for x in (ours, theirs))
+        return outputs * (spread / new_spread) + (centre - new_centre) / new_spread
+
+
+def require_alike(members: Sequence[Member]) -> None:
+    """Their outputs must mean the same, for a mean of them to mean anything."""
+
+    def meaning(task: Task) -> Any:
+        return task.name, task.outputs, isinstance(task, Classification) and task.classes.tolist()
+
+    if any(meaning(member.task) != meaning(members[0].task) for member in members):
+        raise InputError("Only models with the same task, outputs and classes can be averaged.")
+    if len({member.inputs.names for member in members} - {None}) > 1:
+        raise InputError("Only models trained on the same columns, in one order, can be averaged.")

@@ -1,0 +1,247 @@
+"""A trained model: a weighted mean of members, which may differ in layers and in encoding."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from fleetnet.data.arrays import require_same_length, rows_with_weight
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
+from fleetnet.engine import Array, copy
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike, write_atomically
+from fleetnet.methods.settings import own_classes
+from fleetnet.model.archive import read_file
+from fleetnet.model.file import can_store, read_members, write_members
+from fleetnet.model.history import History
+from fleetnet.model.inputs import Inputs
+from fleetnet.model.member import Member, require_alike
+from fleetnet.model.network import Network, Weights
+from fleetnet.model.prediction import Predictor
+from fleetnet.model.recipe import Recipe
+from fleetnet.model.scoring import Score
+from fleetnet.notices import muted
+from fleetnet.pickling import PublicName
+from fleetnet.threads import checked_threads
+
+if TYPE_CHECKING:  # it imports Polars, which only a table needs
+    from fleetnet.data.columns.encoder import Encoder
+
+MODEL_FILE = "model.safetensors"
+
+Matrices: TypeAlias = Mapping[Inputs, Any]
+"""Some rows, as a matrix for each way in which a model's members read them."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    loss: float
+    """The mean of the recipe's loss, without penalties, as the history records it."""
+    accuracy: float | None = None
+    rmse: float | None = None
+
+    @property
+    def error(self) -> float:
+        """The misclassified share, or the RMSE."""
+        return 1 - self.accuracy if self.accuracy is not None else float(self.rmse or 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Its `recipe`, `weights`, `history` and `activations` are those of its first network."""
+
+    members: Sequence[Member]
+
+    @property
+    def recipe(self) -> Recipe:
+        """With the task, the last layer and the loss filled in."""
+        return self.members[0].recipe
+
+    @property
+    def task(self) -> Task:
+        return self.members[0].task
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.members[0].inputs
+
+    @property
+    def encoder(self) -> "Encoder | None":
+        return self.inputs.encoder
+
+    @property
+    def networks(self) -> list[Network]:
+        return [network for member in self.members for network in member.networks]
+
+    @property
+    def histories(self) -> list[History]:
+        return [history for member in self.members for history in member.histories]
+
+    @property
+    def weights(self) -> Weights:
+        return self.networks[0].weights
+
+    @property
+    def history(self) -> History:
+        return self.histories[0]
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return self.task.classes if isinstance(self.task, Classification) else None
+
+    @property
+    def parameter_count(self) -> int:
+        """The trainable parameters of all its networks. Pruned weights do not count."""
+        return sum(tensor.trainable for network in self.networks for tensor in network.tensors)
+
+    def predict(self, X: Any, *, threads: int | None = None) -> Array:
+        """A label or a number for each row, or a row of them for several outputs."""
+        return self._answers(X, threads, self.task.decode)
+
+    def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
+        """A row of probabilities for each row: one for each class, or for each label."""
+        if not isinstance(task := self.task, Classification | MultiLabel):
+            raise InputError("A regression model has no probabilities: use predict.")
+        return self._answers(X, threads, task.probabilities)
+
+    def outputs(self, X: Any, *, threads: int | None = None) -> Array:
+        """The values of the output units."""
+        return self._answers(X, threads, copy)
+
+    def activations(self, X: Any, layer: int) -> Array:
+        """The outputs of `recipe.layers[layer]`."""
+        count = len(self.recipe.layers)
+        if not isinstance(layer, int | np.integer) or not -count <= layer < count:
+            raise InputError(f"There is no layer {layer!r}: choose from 0 to {count - 1}.")
+        network = self.networks[0].first_layers(layer % count + 1)
+        values = Predictor([network], self.inputs)(self.inputs.matrix(X))
+        return values.reshape(len(values), *network.shapes[-1])
+
+    def evaluate(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, threads: int | None = None
+    ) -> Evaluation:
+        data = Dataset.of(X, y, sample_weight).compact()
+        matrices, targets = self.matrices(data.X), self.task.encode(data.y)
+        require_same_length(matrices[self.inputs], targets)
+        weights = data.weights
+        if weights is not None and len(rows := rows_with_weight(data.rows, weights)) < len(weights):
+            matrices = {inputs: matrix[rows] for inputs, matrix in matrices.items()}
+            targets, weights = targets[rows], weights[rows]
+        loss, error = self.score(matrices, targets, weights, checked_threads(threads))
+        if isinstance(self.task, Regression):
+            return Evaluation(loss, rmse=error)
+        return Evaluation(loss, accuracy=1 - error)
+
+    def matrices(self, X: Any) -> Matrices:
+        """X as the networks take it: a row of numbers for each example, before any scaling."""
+        first, *others = dict.fromkeys(member.inputs for member in self.members)
+        matrices = {first: first.matrix(X)}
+        with muted():  # the others would give much the same notices again
+            return matrices | {inputs: inputs.matrix(X) for inputs in others}
+
+    def mean_outputs(self, matrices: Matrices, threads: int | None = None) -> Array:
+        """On the scale of the first member's."""
+        total: Any = 0.0
+        for member in self.members:
+            outputs = member.outputs_on_scale_of(self.task, matrices[member.inputs], threads)
+            total = total + member.weight * outputs
+        return total
+
+    def score(
+        self, matrices: Matrices, targets: Array, weights: Array | None, threads: int | None = None
+    ) -> Score:
+        """`targets` are as `task.encode` gives them."""
+        scorer, predictor = self.members[0].scoring
+        if len(self.members) == 1:
+            return scorer(predictor(matrices[self.inputs], threads), targets, weights)
+        return replace(scorer, activation=None)(
+            self.mean_outputs(matrices, threads), targets, weights
+        )
+
+    def summary(self) -> str:
+        """A table of the layers, with their output shapes and trainable parameters."""
+        network = self.networks[0]
+        rows = [("Layer", "Output", "Parameters")]
+        for index, layer in enumerate(network.layers):
+            shape = " x ".join(map(str, network.shapes[index + 1]))
+            count = sum(tensor.trainable for tensor in network.of_layer(index))
+            rows.append((repr(layer), shape, f"{count:,}"))
+        total = "Total" if len(self.networks) == 1 else f"Total of {len(self.networks)} networks"
+        rows.append((total, "", f"{self.parameter_count:,}"))
+        a, b, c = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join(f"{name:<{a}}  {shape:>{b}}  {count:>{c}}" for name, shape, count in rows)
+
+    def save(self, path: PathLike) -> None:
+        write_atomically(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The content of the file that `save` writes."""
+        return write_members(self.members)
+
+    @staticmethod
+    def from_bytes(content: bytes, own_classes: Sequence[type] = (), labels: Any = None) -> "Model":
+        """Reads the content of a model file.
+
+        The other arguments are for a pickle. It brings the user's `own_classes` along, so that
+        their names are known, and any `labels` of a type that a file cannot hold.
+        """
+        model = Model(read_members(content, "The model"))
+        return model if labels is None else model._relabelled(labels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = tuple(dict.fromkeys(own_classes(tuple(member.recipe for member in self.members))))
+        labels = None if self.classes is None or can_store(self.classes) else self.classes
+        storable = self if labels is None else self._relabelled(np.arange(len(labels)))
+        return PublicName("Model.from_bytes"), (storable.to_bytes(), own, labels)
+
+    def __repr__(self) -> str:
+        return f"<fleetnet model for {self.task.name}, with {self.parameter_count:,} parameters>"
+
+    def _answers(self, X: Any, threads: int | None, finish: Callable[[Array], Array]) -> Array:
+        if len(self.members) > 1:
+            return finish(self.mean_outputs(self.matrices(X), threads))
+        member = self.members[0]
+        return member.predictor(member.inputs.matrix(X), threads, finish)
+
+    def _relabelled(self, classes: Array) -> "Model":
+        assert isinstance(self.task, Classification)
+        return Model([replace(m, task=replace(m.task, classes=classes)) for m in self.members])  # type: ignore[call-arg]
+
+
+def load(path: PathLike) -> Model:
+    """Reads a model file, or the model in the folder of a run."""
+    return Model(read_members(read_file(model_file(path), "model"), str(model_file(path))))
+
+
+def model_file(path: PathLike) -> Path:
+    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+
+
+def as_model(given: Any) -> Model:
+    """Whatever takes a model takes a fitted estimator too, or the result of `autofit`."""
+    for found in (given, getattr(given, "model_", None), getattr(given, "model", None)):
+        if isinstance(found, Model):
+            return found
+    raise InputError(f"Give a trained model or a fitted estimator, not {type(given).__name__}.")
+
+
+def average(models: Iterable[Any], weights: Any = None) -> Model:
+    """One model that predicts the mean of these models' outputs, or their weighted mean."""
+    listed = list(map(as_model, models)) if isinstance(models, Iterable) else []
+    if not listed:
+        raise InputError("Give a list of trained models to average.")
+    shares = np.ones(len(listed)) if weights is None else np.asarray(weights, float)
+    if shares.shape != (len(listed),) or not (shares.min() >= 0 and 0 < shares.sum() < np.inf):
+        raise InputError("Give each model one weight that is not negative, and one above zero.")
+    members = [
+        replace(member, weight=member.weight * share)
+        for model, share in zip(listed, (shares / shares.sum()).tolist(), strict=True)
+        for member in model.members
+        if share
+    ]
+    require_alike(members)
+    return Model(members)

@@ -1,0 +1,177 @@
+"""A network: layers with their parameters, and the two passes of backpropagation through them."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fleetnet.engine import Array, Plan, Shape, allocate, allocate_copy
+from fleetnet.errors import InputError
+from fleetnet.memory import require_memory
+from fleetnet.methods.initializers import Initializer
+from fleetnet.methods.layers import Arrays, Dense, Layer, Parameter
+
+_PIECE_BYTES = 1 << 20
+
+Weights: TypeAlias = list[tuple[Array, ...]]
+"""A tuple such as `(W, b)` for each layer that has parameters."""
+
+
+@dataclass(eq=False)
+class Tensor:
+    """The values of one parameter, laid out for the engine."""
+
+    layer: int
+    name: str
+    declared: Parameter
+    values: Array
+    mask: Array | None = None
+    """Zero where a weight has been pruned, and one elsewhere."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.layer}.{self.name}"
+
+    @property
+    def trainable(self) -> int:
+        return self.values.size if self.mask is None else int(np.count_nonzero(self.mask))
+
+    def zeros(self) -> Array:
+        return allocate(self.values.shape, self.values.dtype)
+
+    def prune(self, keep: Array) -> None:
+        """Sets weights to zero for good, except where `keep` is true."""
+        self.mask = allocate_copy(keep.reshape(self.values.shape), self.values.dtype)
+        self.values[self.mask == 0] = 0
+
+
+def layer_shapes(layers: Sequence[Layer], input_shape: Shape) -> list[Shape]:
+    """The shape of each layer's input, and last of the output."""
+    shapes = [input_shape]
+    for layer in layers:
+        shapes.append(layer.output_shape(shapes[-1]))
+    return shapes
+
+
+def count_parameters(layers: Sequence[Layer], input_shape: Shape) -> int:
+    pairs = zip(layers, layer_shapes(layers, input_shape), strict=False)
+    return sum(prod(p.shape) for layer, shape in pairs for p in layer.parameters(shape).values())
+
+
+class Network:
+    def __init__(self, layers: Sequence[Layer], input_shape: Shape, dtype: DTypeLike) -> None:
+        self.layers, self.dtype = tuple(layers), np.dtype(dtype)
+        self.shapes = layer_shapes(layers, input_shape)
+        self._require_room(prod(input_shape), "One row of inputs")
+        self._require_room(count_parameters(layers, input_shape), "The weights")
+        self.tensors = [
+            Tensor(index, name, declared, allocate(_stored_shape(declared.shape), dtype))
+            for index, layer in enumerate(layers)
+            for name, declared in layer.parameters(self.shapes[index]).items()
+        ]
+
+    @property
+    def piece_size(self) -> int:
+        """How many rows to take at a time, so that their activations stay near the processor."""
+        row_bytes = sum(map(prod, self.shapes[1:])) * self.dtype.itemsize
+        return int(np.clip(_PIECE_BYTES // row_bytes // 48 * 48, 96, 480))
+
+    def first_layers(self, count: int) -> "Network":
+        """A network of only those layers, which shares their parameters with this one."""
+        part = copy(self)
+        part.layers, part.shapes = self.layers[:count], self.shapes[: count + 1]
+        part.tensors = [tensor for tensor in self.tensors if tensor.layer < count]
+        return part
+
+    def up_to_logits(self) -> "Network":
+        """A network without the last activation, which shares its parameters with this one."""
+        *hidden, last = self.layers
+        assert isinstance(last, Dense)
+        part = copy(self)
+        part.layers = (*hidden, replace(last, activation="linear"))
+        return part
+
+    def forward(self, plan: Plan, x: Any, *, training: bool) -> list[Arrays]:
+        """Plans the forward pass, and returns each layer's arrays."""
+        self._require_room(x.shape[0] * sum(map(prod, self.shapes[1:])), "The layers' outputs")
+        passes = []
+        for index, layer in enumerate(self.layers):
+            v = Arrays(x=x, training=training, **{t.name: t.values for t in self.of_layer(index)})
+            layer.forward(plan, v)
+            x = plan.reshape(v.result("y", layer, plan), (x.shape[0], *self.shapes[index + 1]))
+            passes.append(v)
+        return passes
+
+    def backward(
+        self, plan: Plan, passes: list[Arrays], gradient: Array
+    ) -> Iterator[tuple[Tensor, Array]]:
+        """Plans the backward pass, yielding each parameter's gradient as soon as it is known.
+
+        By then the layer is done with that parameter, so the caller may plan its update.
+        """
+        first = self.tensors[0].layer  # nothing below it has anything to learn
+        for index in reversed(range(first, len(self.layers))):
+            layer, v = self.layers[index], passes[index]
+            v.dy = plan.reshape(gradient, v.y.shape)
+            layer.backward(plan, v)
+            for tensor in self.of_layer(index):
+                slope = v.result(f"d{tensor.name}", layer, plan)
+                yield tensor, plan.reshape(slope, tensor.values.shape)
+            if index > first:
+                gradient = v.result("dx", layer, plan)
+
+    def of_layer(self, index: int) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if tensor.layer == index]
+
+    def initialize(self, random: np.random.Generator, init: Initializer | None = None) -> None:
+        for tensor in self.tensors:
+            declared = tensor.declared
+            rule = init if init is not None and declared.is_weight else declared.init
+            tensor.values[...] = rule.draw(random, tensor.values.shape, declared.fans)
+
+    @property
+    def weights(self) -> Weights:
+        """Copies of the parameters. Assign to it to change them."""
+        groups = map(self.of_layer, range(len(self.layers)))
+        return [tuple(t.values.copy().reshape(t.declared.shape) for t in g) for g in groups if g]
+
+    @weights.setter
+    def weights(self, weights: Sequence[Sequence[Any]]) -> None:
+        try:
+            given = [np.asarray(values, self.dtype) for group in weights for values in group]
+        except (TypeError, ValueError):
+            raise InputError(
+                "The weights must be a list of arrays such as [(W, b), ...]."
+            ) from None
+        needed = [tensor.declared.shape for tensor in self.tensors]
+        if (shapes := [values.shape for values in given]) != needed:
+            raise InputError(f"These layers need weights of the shapes {needed}, not {shapes}.")
+        if not all(np.isfinite(values).all() for values in given):
+            raise InputError("The weights hold NaN or infinity: give finite numbers.")
+        for tensor, values in zip(self.tensors, given, strict=True):
+            tensor.values[...] = values.reshape(tensor.values.shape)
+            if tensor.mask is not None:
+                tensor.values[tensor.mask == 0] = 0
+
+    def clone(self) -> "Network":
+        network = Network(self.layers, self.shapes[0], self.dtype)
+        network.copy_from(self)
+        return network
+
+    def copy_from(self, other: "Network") -> None:
+        """Takes over another network's weights, and keeps its pruned ones pruned."""
+        self.weights = other.weights
+        for tensor, source in zip(self.tensors, other.tensors, strict=True):
+            if source.mask is not None:
+                tensor.prune(source.mask)
+
+    def _require_room(self, numbers: int, subject: str) -> None:
+        require_memory(numbers * self.dtype.itemsize, subject, "use a smaller network")
+
+
+def _stored_shape(shape: Shape) -> Shape:
+    return (prod(shape[:-1]), shape[-1]) if len(shape) > 2 else shape

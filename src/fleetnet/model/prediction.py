@@ -1,0 +1,137 @@
+"""Runs trained networks forward, in bounded memory, from any number of threads."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fleetnet.data.arrays import is_sparse, require_finite
+from fleetnet.engine import Array, Plan, Values, add_scaled, build, copy, row_sum
+from fleetnet.engine.batches import Span
+from fleetnet.errors import InputError
+from fleetnet.model.inputs import Inputs
+from fleetnet.model.network import Network
+from fleetnet.threads import checked_threads, map_on_threads
+
+_BLOCK_ELEMENTS = 1 << 17
+"""The inputs and outputs of one block: enough to hide Python's share, and still in the cache."""
+_MOST_PIECES = 8
+_WORK_PER_THREAD = 20_000_000
+"""The multiply-adds that repay starting a thread."""
+
+
+class Predictor:
+    """The mean output of some networks. It reads their weights afresh at every call."""
+
+    def __init__(self, networks: Sequence[Network], inputs: Inputs) -> None:
+        self.networks, self.inputs = networks, inputs
+        self.width = prod(networks[0].shapes[-1])
+        self._piece = networks[0].piece_size
+        fitting = _BLOCK_ELEMENTS // (self._piece * (prod(inputs.shape) + self.width))
+        self._block = self._piece * min(max(fitting, 1), _MOST_PIECES)
+        self._work = sum(tensor.values.size for network in networks for tensor in network.tensors)
+        # Planning takes longer than thousands of rows do, so programs are kept between calls.
+        self._idle: dict[tuple[int, Any], list[_Forward]] = defaultdict(list)
+
+    def __call__(
+        self, matrix: Any, threads: int | None = None, finish: Callable[[Array], Array] = copy
+    ) -> Array:
+        """`finish` turns each block of outputs into answers, so that only those are kept."""
+        rows = matrix.shape[0]
+        try:
+            if is_sparse(matrix):
+                if rows * matrix.shape[1] > _BLOCK_ELEMENTS:
+                    return self._in_blocks(matrix, threads, finish, self._sparse, 16 * self._block)
+                matrix = matrix.toarray()
+            if rows <= self._block:
+                return finish(self._dense(matrix))
+            return self._in_blocks(matrix, threads, finish, self._dense, self._block)
+        except FloatingPointError:
+            require_finite(matrix)
+            raise InputError(
+                f"The outputs overflow {self.networks[0].dtype}: X holds values too large "
+                "for this model. Scale X as the training rows were."
+            ) from None
+
+    def _dense(self, block: Array) -> Array:
+        rows = len(block)
+        size = 1 << (rows - 1).bit_length()
+        capacity = size if size < self._piece else self._block
+        idle = self._idle[capacity, block.dtype]
+        try:
+            forward = idle.pop()
+        except IndexError:
+            # Spare rows repeat a real one, because zeros might overflow once they are scaled.
+            staging = np.repeat(block[:1], capacity, axis=0)
+            forward = _Forward(self, staging, min(capacity, self._piece))
+        forward.matrix[:rows] = block
+        outputs = forward(rows)
+        idle.append(forward)
+        return outputs
+
+    def _sparse(self, block: Any) -> Array:
+        rows = block.shape[0]
+        require_finite(block)
+        return _Forward(self, block, min(rows, self._piece))(rows)
+
+    def _in_blocks(
+        self,
+        matrix: Any,
+        threads: int | None,
+        finish: Callable[[Array], Array],
+        forward: Callable[[Any], Array],
+        size: int,
+    ) -> Array:
+        rows, like = matrix.shape[0], finish(np.ones((1, self.width), self.networks[0].dtype))
+        answers = np.empty((rows, *like.shape[1:]), like.dtype)
+        workers = max(1, min(checked_threads(threads), rows * self._work // _WORK_PER_THREAD))
+        size = min(size, -(-rows // (workers * self._piece)) * self._piece)
+
+        def answer(start: int) -> None:
+            answers[start : start + size] = finish(forward(matrix[start : start + size]))
+
+        map_on_threads(answer, range(0, rows, size), workers)
+        return answers
+
+
+class _Forward:
+    """A program for one thread, which passes the first rows of `matrix` forward, by pieces."""
+
+    def __init__(self, owner: Predictor, matrix: Any, piece: int) -> None:
+        networks, dtype = owner.networks, owner.networks[0].dtype
+        span = Span(0, -(-matrix.shape[0] // piece), 0, piece)
+        order = np.minimum(np.arange(span.steps * piece), matrix.shape[0] - 1)
+        self.matrix, self._piece = matrix, piece
+        self._outputs = np.empty((len(order), owner.width), dtype)
+        self._faults = np.zeros(piece, dtype)[:, None]
+
+        plan = Plan(dtype, whole_sums=True)
+        x = owner.inputs.gather(plan, matrix, span.of_rows(order))
+        if matrix.dtype.kind == "f" and not is_sparse(matrix):
+            flat = plan.reshape(x, (piece, matrix.shape[1]))
+            plan.map(_faults_in, flat, self._faults, out=self._faults)
+        mean: Any = 0.0
+        for network in networks:
+            y = network.forward(plan, x, training=False)[-1].y
+            y = plan.reshape(y, (piece, owner.width))
+            mean = y if len(networks) == 1 else plan.map(add_scaled, mean, 1 / len(networks), y)
+        outputs = span.of_rows(self._outputs)
+        plan.map(_deliver, mean, self._faults, out=[outputs, self._faults])
+        self._run = build(plan).run
+
+    def __call__(self, rows: int) -> Array:
+        self._run(0, -(-rows // self._piece))
+        if np.count_nonzero(self._faults):
+            raise FloatingPointError
+        return self._outputs[:rows].copy()
+
+
+def _faults_in(x: Values, faults: Values) -> Values:
+    """Stays zero while every value is finite. In the plan, this check reads only the cache."""
+    return faults + row_sum(x - x)
+
+
+def _deliver(y: Values, faults: Values) -> Values:
+    return y, _faults_in(y, faults)

@@ -1,0 +1,72 @@
+"""The one scorer: each row's loss and error, as formulas that plans compile and NumPy runs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fleetnet.data.arrays import by_columns, chunks
+from fleetnet.data.tasks import Task
+from fleetnet.engine import Array, Values, row_sum
+from fleetnet.methods.activations import Activation, as_activation
+from fleetnet.methods.layers import Dense
+from fleetnet.methods.losses import Loss
+from fleetnet.model.network import Network
+
+
+class Score(NamedTuple):
+    loss: float
+    error: float
+    """The misclassified share, or the RMSE."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    task: Task
+    loss: Loss
+    activation: Activation | None = None
+    """The output's activation, if the scorer is given logits, from which no loss overflows."""
+
+    @classmethod
+    def of(cls, network: Network, task: Task, loss: Loss) -> tuple[Self, Network]:
+        """A scorer, and the part of the network whose outputs it takes."""
+        last = network.layers[-1]
+        # A subclass of Dense may do more after its activation.
+        if (
+            type(last) is Dense
+            and type(activation := as_activation(last.activation)) is loss.partner
+        ):
+            return cls(task, loss, activation), network.up_to_logits()
+        return cls(task, loss), network
+
+    def row_loss(self, z: Values, t: Values) -> tuple[Values, Values]:
+        """A formula for each row's loss, and its gradient at z."""
+        if self.activation:
+            terms, gradient = self.loss.from_logits(z, t)
+        else:
+            terms, gradient = self.loss.value(z, t), self.loss.gradient(z, t)
+        return row_sum(terms), gradient
+
+    def row_error(self, z: Values, t: Values, per_output: Values) -> Values:
+        # The largest logit is the largest output, and sooner found.
+        o = self.activation.function(z) if self.activation and not self.task.is_exclusive else z
+        return self.task.row_error(o, t, per_output)
+
+    def mean(self, scores: Array, weights: Array | None) -> Score:
+        """`scores` has two rows: the loss of each example, and its error."""
+        if weights is None:
+            totals, count = np.add.reduce(scores, 1, np.float64), float(scores.shape[1])
+        else:
+            totals, count = (scores * weights).sum(1, np.float64), weights.sum(dtype=float)
+        loss, error = (totals / count).tolist()
+        return Score(loss, self.task.error(error))
+
+    def __call__(self, outputs: Array, targets: Array, weights: Array | None) -> Score:
+        """Scores outputs that are already at hand."""
+        scores = np.empty((2, len(outputs)))
+        with np.errstate(all="ignore"):  # a formula works out both sides of each `where`
+            for part in chunks(*outputs.shape):
+                z, t = by_columns(outputs[part]), self.task.wanted_outputs(targets[part])
+                scores[0, part] = self.row_loss(z, t)[0][:, 0]
+                scores[1, part] = self.row_error(z, t, self.task.per_output())[:, 0]
+        return self.mean(scores, weights)

@@ -1,0 +1,200 @@
+"""Turns data of any kind into data sets, and fits them to a model if there is one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from fleetnet.data.arrays import as_targets, require_count
+from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
+from fleetnet.data.io.npz import standard_images
+from fleetnet.data.io.sources import read_arrays
+from fleetnet.data.tasks import TaskName
+from fleetnet.engine import Array, Shape
+from fleetnet.errors import InputError
+from fleetnet.files import PathLike
+from fleetnet.model.inputs import require_same_units
+from fleetnet.model.model import Model, as_model, load
+from fleetnet.notices import notify
+from fleetnet.workflow.messages import log
+from fleetnet.workflow.options import FileOptions, ReadOptions, ScoreOptions
+
+if TYPE_CHECKING:
+    from fleetnet.data.columns.schema import Schema
+
+
+T = TypeVar("T")
+
+_OF_TABLES = ("target", "ignore", "categorical", "numeric", "group", "time")
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """What a model, or the training rows, have fixed about the data that follows."""
+
+    task: TaskName | None = None
+    classes: Array | None = None
+    shape: Shape | None = None
+    level: float | None = None
+    schema: "Schema | None" = None
+
+    @classmethod
+    def by(cls, model: Model) -> Self:
+        if model.encoder is not None:
+            return cls(model.task.name, model.classes, schema=model.encoder.schema)
+        return cls(model.task.name, model.classes, model.inputs.shape, model.inputs.level)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Data as it was read."""
+
+    given: Any
+    parts: Parts[Dataset]
+    encoding: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns to ignore, and those to read as categories or as numbers."""
+    rows_without_target: int = 0
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def load_labelled(
+    given: Any, read: ReadOptions, scoring: ScoreOptions, expected: Expected
+) -> Source:
+    """`given` is a name, a path, a table, a pair `(X, y)`, or the parts of a data set."""
+    if read.image_size is not None:
+        require_count(read.image_size, "`image_size=`")
+    of_source = f" of {given}" if is_path(given) else ""
+    parts = _load_arrays(given, expected, read.image_size)
+    if parts is None:
+        from fleetnet.workflow import table_loading  # Polars is slow to load
+
+        like = expected.schema
+        table, y = given if _is_pair(given) else (given, None)
+        table = table_loading.load_table(table, read, like)
+        data, encoding = table_loading.with_targets(
+            table, y, read, scoring, like, expected.task, expected.classes
+        )
+        if expected.shape is not None:
+            X = table_loading.as_matrix(data.X.drop(encoding["ignore"]), expected.shape)
+            data = replace(data, X=X)
+        data = replace(data, origin=f"rows{of_source}")
+        return Source(given, Parts(data), encoding, len(table) - data.count)
+
+    for name, value in (vars(read) | vars(scoring)).items():
+        if name in _OF_TABLES and isinstance(value, str | int | tuple) and value != ():
+            raise InputError(
+                f"`{name}=` names a table's column, but the data{of_source} is not a table."
+            )
+    labelled: dict[PartName, Dataset] = {}
+    for name, data in parts.by_name.items():
+        origin = f"{PART_WORDS[name]} " * (len(parts.by_name) > 1) + f"rows{of_source}"
+        if data.y is not None:
+            data = replace(data, y=_spelt_as(expected.classes, data.y), origin=origin)
+            labelled[name] = Dataset.of(data, None, groups=scoring.group, time=scoring.time)
+        elif name == "train":
+            raise InputError(
+                f"The data{of_source} has no targets. Pictures need a subfolder for each class, "
+                "IDX images a file of labels beside them, and a NumPy archive an array named y."
+            )
+        else:
+            notify("skipped", f"The {origin} have no targets, and are left out.")
+    return Source(given, Parts(**labelled))
+
+
+def load_unlabelled(
+    given: PathLike,
+    read: FileOptions,
+    keep: Sequence[str],
+    part: PartName | None,
+    expected: Expected,
+) -> tuple[Any, dict[str, Any]]:
+    """The inputs, and the columns that go before their predictions."""
+    parts = _load_arrays(given, expected, labelled=False)
+    if parts is not None:
+        if keep:
+            raise InputError(f"`keep=` names a table's columns, but {given} is not a table.")
+        data = chosen_part(parts, part)
+        return data.X, {} if data.files is None else {"file": data.files}
+    from fleetnet.workflow import table_loading  # Polars is slow to load
+
+    table = chosen_part(Parts(table_loading.load_table(given, read, expected.schema)), part)
+    kept = {name: table.column(name) for name in table_loading.find_columns(table, keep)}
+    if expected.shape is None:
+        return table, kept
+    has_spare = table.shape[1] > expected.shape[0]
+    return table_loading.as_matrix(table.drop(kept) if has_spare else table, expected.shape), kept
+
+
+def chosen_part(parts: Parts[T], wanted: PartName | None) -> T:
+    """By default the last: test rows if there are any, or else validation rows, or else all."""
+    present = list(parts.by_name)
+    if wanted is not None and wanted not in present:
+        fix = f"choose {' or '.join(present)}" if len(present) > 1 else "leave out `part=`"
+        raise InputError(f"The data has no {wanted} part: {fix}.")
+    if len(present) > 1:
+        log.info(f"Taking the {wanted or present[-1]} part of the data.")
+    return parts.by_name[wanted or present[-1]]
+
+
+def _load_arrays(
+    given: Any, expected: Expected, side: int | None = None, labelled: bool = True
+) -> Parts[Dataset] | None:
+    """None for a table."""
+    if is_path(given):
+        parts = read_arrays(os.fspath(given), shape=expected.shape, side=side, labelled=labelled)
+    elif isinstance(given, Parts):
+        parts = Parts(**{name: _arrays_in(x, name) for name, x in given.by_name.items()})
+    else:
+        is_arrays = _is_pair(given) and expected.schema is None and not _is_table(given[0])
+        parts = Parts(_arrays_in(given, "train")) if is_arrays else None
+    if parts is None:
+        return None
+    if parts.train.is_images and expected.schema is not None:
+        raise InputError(f"The model takes a table, but {given} holds images.")
+    shape = expected.shape or ()
+    if len(shape) > 1 and parts.train.X.shape[1:] == (prod(shape),):
+        # Flat rows for a model of images are images, whose bytes must be scaled as usual.
+        images = {
+            k: replace(x, X=standard_images(x.X.reshape(-1, *shape)))
+            for k, x in parts.by_name.items()
+        }
+        parts = Parts(**images)
+    if parts.train.is_images:
+        require_same_units(parts.train.X, expected.level, str(given) if is_path(given) else "X")
+    return parts
+
+
+def _is_pair(given: Any) -> bool:
+    return isinstance(given, Dataset) or (isinstance(given, tuple) and len(given) == 2)
+
+
+def _is_table(X: Any) -> bool:
+    is_records = isinstance(X, list) and bool(X) and isinstance(X[0], Mapping)
+    return is_records or isinstance(X, Mapping) or hasattr(X, "columns") or hasattr(X, "is_table")
+
+
+def _arrays_in(pair: Any, part: PartName) -> Dataset:
+    """As they would be read from a file."""
+    data = Dataset.of_pair(pair, part).compact()
+    data = replace(data, y=as_targets(data.y), source_rows=None).converted(is_table=False)
+    return replace(data, X=standard_images(data.X)) if data.is_images else data
+
+
+def _spelt_as(classes: Array | None, y: Array) -> Array:
+    """Makes the folder name "7" the label 7, or the reverse, to suit a model's classes."""
+    if classes is None or y.ndim != 1 or (classes.dtype.kind in "UO") == (y.dtype.kind in "UO"):
+        return y
+    known = {str(label): label for label in classes.tolist()}
+    present, numbers = np.unique(y, return_inverse=True)
+    return np.array([known.get(str(x), x) for x in present.tolist()], dtype=object)[numbers]
+
+
+def find_model(given: Any) -> Model:
+    """A model, from its file, the folder of its run, or anything that holds one."""
+    return load(given) if is_path(given) else as_model(given)

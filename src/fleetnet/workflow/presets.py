@@ -1,0 +1,120 @@
+"""The tuned defaults. Each function is a rule from data, given as for `train`, to a recipe."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from fleetnet.data.arrays import is_sparse
+from fleetnet.data.dataset import Dataset
+from fleetnet.errors import InputError
+from fleetnet.methods.augmentation import Augmentation, Shift
+from fleetnet.methods.convolution import Conv2D
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.layers import Dense, Dropout, Layer, Output
+from fleetnet.methods.optimizers import AdamW
+from fleetnet.methods.schedules import Cosine
+from fleetnet.methods.stopping import EarlyStopping
+from fleetnet.model.recipe import Encoding, Recipe
+
+_SMALLEST_MAP = 7
+"""Convolutions halve an image until its longer side is no more than this."""
+_FINE_SIDE = 16
+"""In a coarser image, one pixel is too large a step to skip or to shift by."""
+_FEW_ROWS = 10_000
+_USUAL_BRIGHTEST = (0.25, 8.0)
+"""Images whose largest value is outside this range have not been scaled for a network."""
+
+
+_HIDDEN = Dense(128, "silu")
+
+
+TABLE = Recipe(
+    encoding=Encoding(),
+    layers=(Embedding(), _HIDDEN, Dropout(0.1), _HIDDEN, Dropout(0.1), _HIDDEN, Output()),
+    optimizer=AdamW(Cosine(0.005, warmup=1), beta2=0.95, weight_decay=0.1),
+    batch_size="auto",
+    epochs="auto",
+    stop=(EarlyStopping(40),),
+    bags=8,
+    calibrate=True,
+)
+"""The defaults for any table."""
+
+
+def convnet(X: Any, y: Any = None) -> Recipe:
+    """For images: strided convolutions, and then one dense layer."""
+    data = _as_data(X, y)
+    if not data.is_images:
+        raise InputError("The convnet preset is for images: use the dense or the table preset.")
+    layers: list[Layer] = []
+    shape = data.X.shape[1:]
+    while not layers or max(shape[:2]) > _SMALLEST_MAP:
+        size, stride = (3, 2) if layers else (5, 1 if max(shape[:2]) < _FINE_SIDE else 2)
+        padding: Literal[0, "same"] = 0 if min(shape[:2]) > 2 * size else "same"
+        layers.append(Conv2D(min(16 << len(layers), 64), size, "relu", stride, padding))
+        shape = layers[-1].output_shape(shape)
+    return _tuned([*layers, Dense(128, "relu")], data, rate=0.006, epochs=4, batch_size=64)
+
+
+def dense(X: Any, y: Any = None) -> Recipe:
+    """For arrays of numbers: two hidden layers."""
+    data = _as_data(X, y)
+    hidden: list[Layer] = [Dense(256, "relu"), Dense(128, "relu")]
+    recipe = _tuned(hidden, data, rate=0.004, epochs=10, batch_size=128)
+    # Without shifts to hold back over-training, the best epoch has to be found.
+    return recipe if data.is_images else replace(recipe, stop=(EarlyStopping(20),))
+
+
+def table(X: Any, y: Any = None) -> Recipe:
+    """For rows of columns: `TABLE`."""
+    if len(getattr(Dataset.of(X, y).X, "shape", ())) > 2:
+        raise InputError(
+            "The table preset is for rows of columns: use the convnet or the dense preset."
+        )
+    return TABLE
+
+
+def plain(X: Any, y: Any = None) -> Recipe:
+    """One hidden layer, with the defaults of `Recipe`."""
+    return Recipe((Dense(100, "relu"), Output()))
+
+
+BY_NAME = {rule.__name__: rule for rule in (convnet, dense, table, plain)}
+
+
+def needs_standardizing(data: Dataset) -> bool:
+    """Arrays do, unless they are images in the usual units. A table's encoding scales it,
+    and a sparse matrix would become dense."""
+    low, high = _USUAL_BRIGHTEST
+    return not (
+        data.is_table or is_sparse(data.X) or (data.is_images and low <= data.X.max() <= high)
+    )
+
+
+def _as_data(X: Any, y: Any) -> Dataset:
+    data = Dataset.of(X, y)
+    return data if data.is_table else data.converted(is_table=False)
+
+
+def _tuned(hidden: list[Layer], data: Dataset, rate: float, epochs: int, batch_size: int) -> Recipe:
+    """`epochs` and `batch_size` are for 50,000 rows. Fewer rows get more epochs, and less work."""
+    epochs = min(100, max(3, round(epochs * (50_000 / data.count) ** 0.6)))
+    has_classes = data.guess_task() == "classification"
+    is_small = data.count <= _FEW_ROWS
+    is_overconfident = is_small and data.is_images and has_classes
+    return Recipe(
+        (*hidden, Output()),
+        optimizer=AdamW(Cosine(rate, warmup=0.5), weight_decay=0.05),
+        batch_size=32 if is_small else batch_size,
+        epochs=epochs,
+        augment=_shifts(data) if has_classes else (),
+        label_smoothing=0.05 if is_overconfident else 0,
+        standardize=needs_standardizing(data) or None,
+    )
+
+
+def _shifts(data: Dataset) -> tuple[Augmentation, ...]:
+    """A small shift keeps a picture's class, but may change a number that is measured from it."""
+    side = min(data.X.shape[1:3])
+    if data.is_images and side >= _FINE_SIDE:
+        return (Shift(round(side / 24)),)
+    return ()

@@ -1,0 +1,120 @@
+"""Chooses the recipe of a run, from its options and its data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fleetnet.data.dataset import Dataset
+from fleetnet.data.tasks import TaskName
+from fleetnet.errors import InputError
+from fleetnet.methods.layers import Output
+from fleetnet.methods.optimizers import LBFGS
+from fleetnet.model.model import Model
+from fleetnet.model.recipe import Encoding, Recipe
+from fleetnet.training.inference import task_name
+from fleetnet.workflow import presets
+from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
+from fleetnet.workflow.messages import log
+from fleetnet.workflow.options import PresetName, ReadOptions, RecipeChoice, ScoreOptions
+
+_OF_DENSE_NETWORKS = ("hidden", "depth", "width", "parameters", "units")
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """The data of a run, with the recipe that was chosen for it."""
+
+    source: Source
+    recipe: Recipe
+    task: TaskName
+    origin: str
+    """Where the recipe started: a preset, a file or a model."""
+
+    def announce(self, counts: Mapping[str, int]) -> None:
+        data = self.source.parts.train
+        each = " x ".join(map(str, data.X.shape[1:])) + (
+            " pixels" if data.is_images else " columns"
+        )
+        rows = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        log.info(f"Task: {self.task}, from {each}. Rows: {rows}.")
+        log.info(f"Recipe, from {self.origin}:\n{self.recipe.describe()}")
+
+
+def set_up(
+    data: Any,
+    choice: RecipeChoice,
+    read: ReadOptions,
+    scoring: ScoreOptions,
+    *,
+    start: Model | None = None,
+    unfinished: Recipe | None = None,
+    varied: Iterable[str] = (),
+) -> Setup:
+    """Reads the data, and applies the settings to a preset, a recipe, or that of earlier work."""
+    preset, base, origin = choice.preset, None, ""
+    if preset and choice.recipe:
+        raise InputError("Give `preset=` or `recipe=`, not both.")
+    if preset not in (None, *presets.BY_NAME):
+        raise InputError(f"There is no preset {preset!r}. Use {', '.join(presets.BY_NAME)}.")
+    if choice.recipe:
+        base, origin = (
+            read_recipe(choice.recipe),
+            str(choice.recipe if is_path(choice.recipe) else "the caller"),
+        )
+    elif unfinished and not preset:
+        base, origin = unfinished, "the interrupted run"
+    elif start and not preset:
+        base, origin = start.recipe, "the model"
+    # These come first: the task decides how a table's target is read, and which preset fits.
+    leading = {
+        k: x for k, x in choice.settings.items() if k in ("task", "layers", "loss", "optimizer")
+    }
+    asked = Recipe((Output(),), task=base.task if base else None).with_settings(leading)
+    source = load_labelled(
+        data, read, scoring, Expected.by(start) if start else Expected(asked.task)
+    )
+    if base is None:
+        rows = source.parts.train
+        preset = preset or _usual_preset(rows, asked, [*choice.settings, *varied])
+        base = presets.BY_NAME[preset](replace(rows, task=task_name(asked, rows)))
+        origin = f"the {preset} preset"
+    recipe = base.with_settings(choice.settings)
+    if start is not None:
+        if recipe.task not in (None, start.task.name):
+            raise InputError(f"The model is for {start.task.name}, and its task cannot change.")
+        return Setup(source, recipe, start.task.name, origin)
+    recipe = adapted_to(source, recipe)
+    return Setup(source, recipe, task_name(recipe, source.parts.train), origin)
+
+
+def read_recipe(given: Any) -> Recipe:
+    if not isinstance(given, Recipe) and not is_path(given):
+        raise InputError(f"Give a Recipe or its file, not {given!r}. A preset goes by its name.")
+    return given if isinstance(given, Recipe) else Recipe.load(given)
+
+
+def adapted_to(source: Source, recipe: Recipe) -> Recipe:
+    """Fills in what a recipe leaves open and the data decides: its task, encoding and scaling."""
+    data = source.parts.train
+    if data.is_table:
+        encoding = recipe.encoding or Encoding()
+        asked = {
+            f"encoding.{name}": tuple(dict.fromkeys((*getattr(encoding, name), *columns)))
+            for name, columns in source.encoding.items()
+        }
+        return recipe.with_settings(asked, encoding=encoding, task=task_name(recipe, data))
+    is_open = recipe.standardize is None and recipe.encoding is None
+    return (
+        replace(recipe, standardize=True)
+        if is_open and presets.needs_standardizing(data)
+        else recipe
+    )
+
+
+def _usual_preset(data: Dataset, asked: Recipe, paths: list[str]) -> PresetName:
+    if isinstance(asked.optimizer, LBFGS):  # it can use neither dropout nor augmentation
+        return "plain"
+    if data.is_table:
+        return "table"
+    is_dense = any(path.rpartition(".")[2] in _OF_DENSE_NETWORKS for path in paths)
+    return "convnet" if data.is_images and not is_dense else "dense"
