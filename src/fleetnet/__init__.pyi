@@ -29,9 +29,7 @@ from .methods.augmentation import Elastic as Elastic
 from .methods.augmentation import Flip as Flip
 from .methods.augmentation import Noise as Noise
 from .methods.augmentation import Shift as Shift
-from .methods.convolution import AvgPool as AvgPool
 from .methods.convolution import Conv2D as Conv2D
-from .methods.convolution import MaxPool as MaxPool
 from .methods.embedding import Embedding as Embedding
 from .methods.initializers import Fans as Fans
 from .methods.initializers import Gaussian as Gaussian
@@ -62,6 +60,8 @@ from .methods.optimizers import Adam as Adam
 from .methods.optimizers import AdamW as AdamW
 from .methods.optimizers import Optimizer as Optimizer
 from .methods.optimizers import RMSprop as RMSprop
+from .methods.pooling import AvgPool as AvgPool
+from .methods.pooling import MaxPool as MaxPool
 from .methods.schedules import Cosine as Cosine
 from .methods.schedules import HoldThenExponential as HoldThenExponential
 from .methods.schedules import HoldThenInverse as HoldThenInverse

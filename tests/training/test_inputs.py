@@ -83,7 +83,7 @@ BAD_CALLS = [
     ({"X": [["a"]] * 50}, "real numbers"),
     ({"X": [[1, 2], [3]]}, "regular array"),
     ({"X": X[:, 0]}, "X.reshape(-1, 1)"),
-    ({"X": X[:0], "y": Y[:0]}, "X is empty"),
+    ({"X": X[:0], "y": Y[:0]}, "a target for each row"),
     ({"X": X[:, :0]}, "X is empty"),
     ({"y": Y[:49]}, "not 50 and 49"),
     ({"y": None}, "a target for each row"),

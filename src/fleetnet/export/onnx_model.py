@@ -13,8 +13,9 @@ from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.engine import Array, Shape, Values, row_sum
 from fleetnet.errors import InputError
 from fleetnet.export.onnx_graph import OPSET, Graph, GraphValue
-from fleetnet.methods.convolution import AvgPool, Conv2D, MaxPool, image_shape
+from fleetnet.methods.convolution import Conv2D, image_shape
 from fleetnet.methods.layers import Arrays, Layer
+from fleetnet.methods.pooling import AvgPool, MaxPool
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model
 from fleetnet.model.network import Network

@@ -1,14 +1,12 @@
-"""Convolution and pooling, over images shaped (height, width) or (height, width, channels)."""
+"""Convolution, over images shaped (height, width) or (height, width, channels)."""
 
-from functools import reduce
-from operator import add
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from fleetnet.engine import Array, Plan, Shape, Values, copy
+from fleetnet.engine import Array, Plan, Shape, copy
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation
 from fleetnet.methods.initializers import Fans
@@ -29,7 +27,7 @@ def as_images(plan: Plan, x: Array, user: Setting) -> Array:
     return plan.reshape(x, (len(x), *image_shape(x.shape[1:], user)))
 
 
-def _fitted(layer: Layer, input_shape: Shape, output_shape: Shape) -> Shape:
+def fitted_shape(layer: Layer, input_shape: Shape, output_shape: Shape) -> Shape:
     if min(output_shape) < 1:
         raise InputError(
             f"{layer} does not fit images of {input_shape[0]} x {input_shape[1]}: "
@@ -60,7 +58,7 @@ class Conv2D(Weighted):
     def output_shape(self, input_shape: Shape) -> Shape:
         sides = image_shape(input_shape, self)[:2]
         places = [(side + sum(self.pads) - self.size) // self.stride + 1 for side in sides]
-        return _fitted(self, input_shape, (*places, self.filters))
+        return fitted_shape(self, input_shape, (*places, self.filters))
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
         channels, area = image_shape(input_shape, self)[2], self.size**2
@@ -108,58 +106,3 @@ class Conv2D(Weighted):
         lines, window = images.reshape(count, height, -1), (self.size, self.size * channels)
         windows: Array = sliding_window_view(lines, window, axis=(1, 2), writeable=True)
         return windows[:, :: self.stride, :: self.stride * channels]
-
-
-class Pool(Layer, abstract=True):
-    """Shrinks each square of `size` by `size` to one value: first down, and then across.
-
-    Rows and columns left over at the far edges are dropped.
-    """
-
-    size: Count = 2
-
-    def combine(self, *values: Values) -> Values:
-        raise NotImplementedError
-
-    def share(self, gradient: Values, result: Values, *values: Values) -> Values:
-        """The gradient at each of the values, from the gradient at their `result`."""
-        raise NotImplementedError
-
-    def output_shape(self, input_shape: Shape) -> Shape:
-        height, width, channels = image_shape(input_shape, self)
-        return _fitted(self, input_shape, (height // self.size, width // self.size, channels))
-
-    def forward(self, plan: Plan, v: Arrays) -> None:
-        v.x = as_images(plan, v.x, self)
-        v.lines = plan.map(self.combine, *self._members(v.x, axis=1))
-        v.y = plan.map(self.combine, *self._members(v.lines, axis=2))
-
-    def backward(self, plan: Plan, v: Arrays) -> None:
-        dlines, v.dx = plan.array(v.lines.shape), plan.array(v.x.shape)
-        plan.map(self.share, v.dy, v.y, *self._members(v.lines, 2), out=self._members(dlines, 2))
-        plan.map(self.share, dlines, v.lines, *self._members(v.x, 1), out=self._members(v.dx, 1))
-
-    def _members(self, images: Array, axis: int) -> list[Array]:
-        end = images.shape[axis] // self.size * self.size
-        before: Any = (slice(None),) * axis
-        return [images[*before, i : end : self.size] for i in range(self.size)]
-
-
-class MaxPool(Pool):
-    def combine(self, *values: Values) -> Values:
-        return reduce(np.maximum, values)
-
-    def share(self, gradient: Values, result: Values, *values: Values) -> Values:
-        shares = []
-        for value in values:  # of equal values, the first takes it all
-            shares.append(np.where(value == result, gradient, 0))
-            gradient = np.where(value == result, 0, gradient)
-        return tuple(shares)
-
-
-class AvgPool(Pool):
-    def combine(self, *values: Values) -> Values:
-        return reduce(add, values) * (1 / self.size)
-
-    def share(self, gradient: Values, result: Values, *values: Values) -> Values:
-        return (gradient * (1 / self.size),) * self.size

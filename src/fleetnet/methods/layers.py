@@ -43,6 +43,8 @@ class Parameter(NamedTuple):
     fans: Fans = Fans(1, 1)
     is_weight: bool = True
     """Only weights are penalised, constrained, pruned and drawn from the recipe's `init`."""
+    is_trained: bool = True
+    """If not, it is state that is saved with the model but has no gradient."""
 
 
 class Layer(Setting, abstract=True):

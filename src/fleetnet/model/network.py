@@ -75,6 +75,16 @@ class Network:
         ]
 
     @property
+    def trained(self) -> list[Tensor]:
+        """The tensors that have a gradient, and that an optimiser updates."""
+        return [tensor for tensor in self.tensors if tensor.declared.is_trained]
+
+    @property
+    def needs_whole_batch(self) -> bool:
+        """Whether a row's outputs in training depend on the other rows of its batch."""
+        return False
+
+    @property
     def piece_size(self) -> int:
         """How many rows to take at a time, so that their activations stay near the processor."""
         row_bytes = sum(map(prod, self.shapes[1:])) * self.dtype.itemsize

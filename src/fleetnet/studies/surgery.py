@@ -8,8 +8,9 @@ import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.methods.convolution import Conv2D, Pool
+from fleetnet.methods.convolution import Conv2D
 from fleetnet.methods.layers import Dense, Dropout
+from fleetnet.methods.pooling import Pool
 from fleetnet.model.member import Member
 from fleetnet.model.network import Network, Tensor
 from fleetnet.model.prediction import Predictor

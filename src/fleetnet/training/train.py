@@ -4,36 +4,26 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from threading import Lock
 from typing import Any, get_args
 
 import numpy as np
 
-from fleetnet.data.arrays import fingerprint
 from fleetnet.data.dataset import Dataset
-from fleetnet.engine import Array, Executor
+from fleetnet.engine import Executor
 from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
-from fleetnet.methods.optimizers import LBFGS
-from fleetnet.methods.stopping import SmallGradient
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model, as_model
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
-from fleetnet.training.calibration import Calibration, can_calibrate
-from fleetnet.training.checkpoint import Checkpoint
-from fleetnet.training.descent import Descent
+from fleetnet.training.fit import fit_network
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.objective import Objective
-from fleetnet.training.passes import ScoringPass
 from fleetnet.training.problem import Problem, prepare_problem
-from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
-
-_INIT_STREAM, _ORDER_STREAM = 0, 1
 
 
 def train(
@@ -119,7 +109,9 @@ def _train(
 
     def fit(bag: int) -> tuple[Objective, History]:
         threads = threads_for_job(bag, recipe.bags, backend.threads)
-        return _fit(problem, bag, start, backend._replace(threads=threads), call_back, checkpoint)
+        return fit_network(
+            problem, bag, start, backend._replace(threads=threads), call_back, checkpoint
+        )
 
     with ExitStack() as stack:
         if progress:
@@ -141,78 +133,3 @@ def _listed(callbacks: Any) -> list[Callback]:
     if not all(map(callable, listed)):
         raise InputError("callbacks must be a list of functions, each of which takes the Run.")
     return listed
-
-
-def _fit(
-    problem: Problem,
-    bag: int,
-    weights: Any,
-    backend: Backend,
-    callback: Callback,
-    checkpoint: PathLike | None,
-) -> tuple[Objective, History]:
-    """Trains one of the recipe's networks."""
-    recipe, objective = problem.recipe, problem.objective()
-    examples, held_out, _ = problem.bags[bag]
-    seed = int(np.random.SeedSequence([recipe.seed, bag]).generate_state(1, np.uint64)[0])
-    if isinstance(weights, Member):
-        objective.network.copy_from(weights.networks[bag % len(weights.networks)])
-    elif weights is not None:
-        objective.network.weights = weights
-    else:
-        objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
-    validate: ScoringPass | Calibration | None
-    if held_out is None:
-        validate = None
-    elif recipe.calibrate and can_calibrate(objective):
-        validate = Calibration(objective, held_out, backend.threads)
-    else:
-        validate = ScoringPass(objective, held_out, backend)
-    method, epochs = _method(recipe, objective, examples, seed, backend), int(recipe.epochs)
-    run = Run(method, epochs, validate=validate, rules=recipe.stop, callbacks=[callback], bag=bag)
-    if checkpoint is not None:
-        _keep_checkpoint(run, problem, checkpoint)
-    history = run.finish()
-    if isinstance(validate, Calibration):
-        validate.apply()
-    return objective, history
-
-
-def _method(
-    recipe: Recipe, objective: Objective, examples: Dataset, seed: int, backend: Backend
-) -> Descent | QuasiNewton:
-    if isinstance(recipe.optimizer, LBFGS):
-        function = FullBatch(objective, examples, recipe.penalties, backend)
-        return QuasiNewton(function, recipe.optimizer)
-    batch_size = recipe.rows_per_batch(len(examples.rows))
-    return Descent(
-        objective,
-        examples,
-        recipe.optimizer,
-        _orders(examples.rows, seed, recipe.shuffle and batch_size < len(examples.rows)),
-        batch_size=batch_size,
-        penalties=recipe.penalties,
-        seed=seed,
-        backend=backend,
-        sums_gradients=any(isinstance(rule, SmallGradient) for rule in recipe.stop),
-    )
-
-
-def _orders(rows: Array, seed: int, shuffle: bool) -> Callable[[int], Array]:
-    """Each epoch's order depends on its number alone, so a resumed run needs no random state."""
-    if not shuffle:
-        return lambda epoch: rows
-    return lambda epoch: np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(rows)
-
-
-def _keep_checkpoint(run: Run, problem: Problem, path: PathLike) -> None:
-    # SciPy does not hand out L-BFGS's memory, so that run starts again, to the same end.
-    if isinstance(run.method, Descent):
-        parts = problem.bags[run.bag].by_name.values()
-        identity = {
-            "settings": problem.recipe.to_data(),
-            "data": fingerprint(*(x for p in parts for x in (p.X, p.y, p.rows, p.weights))),
-            "starting weights": fingerprint(*(tensor.values for tensor in run.network.tensors)),
-        }
-        file = Path(path) if run.bag == 0 else Path(f"{path}.{run.bag + 1}")
-        Checkpoint(file, run, run.method, identity)

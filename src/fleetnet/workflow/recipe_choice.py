@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import fleetnet.workflow.presets as presets
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import TaskName
 from fleetnet.errors import InputError
@@ -12,7 +13,6 @@ from fleetnet.methods.optimizers import LBFGS
 from fleetnet.model.model import Model
 from fleetnet.model.recipe import Encoding, Recipe
 from fleetnet.training.inference import task_name
-from fleetnet.workflow import presets
 from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
 from fleetnet.workflow.messages import log
 from fleetnet.workflow.options import PresetName, ReadOptions, RecipeChoice, ScoreOptions
