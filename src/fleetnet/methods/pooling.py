@@ -1,6 +1,7 @@
 """Pooling: each window of an image shrinks to one value."""
 
 from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
