@@ -74,8 +74,9 @@ class Checkpoint:
         self._method.steps_taken = saved["steps"]
 
     def _live_arrays(self) -> dict[str, Array]:
+        state = self._method.updates.state
         return {
             f"{tensor.key}.{slot}": array
-            for tensor, state in self._method.updates.state.items()
-            for slot, array in enumerate([tensor.values, *state])
+            for tensor in self._method.objective.network.tensors
+            for slot, array in enumerate([tensor.values, *state.get(tensor, ())])
         }

@@ -54,7 +54,7 @@ class Descent:
             sums_penalty=sums_penalty,
         )
         self.scores = RowScores(rows, network.dtype)
-        if self.batch_size <= _LARGEST_WHOLE_BATCH:
+        if self.batch_size <= _LARGEST_WHOLE_BATCH or network.needs_whole_batch:
             self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, backend).run
         else:
             self._pass = self._pass_in_pieces(backend)
@@ -75,7 +75,7 @@ class Descent:
         """The last epoch's running mean if that is summed, or else the penalty at its end."""
         if self._sums_penalty:
             return self.updates.running_penalty()
-        tensors = self.objective.network.tensors
+        tensors = self.objective.network.trained
         return self.penalties.value(t.values for t in tensors if t.declared.is_weight)
 
     def starting_loss(self) -> float:
@@ -87,19 +87,24 @@ class Descent:
         return max(float(np.abs(total).max()) for total in sums) / len(self._steps)
 
     def _plan_step(self, plan: Plan, span: Span) -> None:
+        if span.rows == 1 and self.objective.network.needs_whole_batch:
+            # One row has no statistics, so the rows before it come again to fill its batch.
+            span = span._replace(
+                first_row=span.first_row + 1 - self.batch_size, rows=self.batch_size
+            )
         gradients = self.objective.backpropagate(plan, self.examples, self.scores, span, span.rows)
         for tensor, gradient in gradients:
             self.updates.plan(plan, span, tensor, gradient)
 
     def _pass_in_pieces(self, backend: Backend) -> Callable[..., None]:
         network, scores = self.objective.network, self.scores
-        totals = [tensor.zeros() for tensor in network.tensors]
+        totals = [tensor.zeros() for tensor in network.trained]
         gradients = [
             (span, Gradient(self.objective, self.examples, span.rows, backend, totals))
             for span in spans(len(scores.order), self.batch_size)
         ]
         plan = Plan(network.dtype)
-        for tensor, total in zip(network.tensors, totals, strict=True):
+        for tensor, total in zip(network.trained, totals, strict=True):
             self.updates.plan(plan, Span(0, len(self._steps), 0, 0), tensor, total)
         update = build(plan, *backend)
 

@@ -10,6 +10,7 @@ from fleetnet.data.arrays import fingerprint
 from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.engine.batches import Backend
+from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.stopping import SmallGradient
@@ -66,6 +67,11 @@ def _method(
     recipe: Recipe, objective: Objective, examples: Dataset, seed: int, backend: Backend
 ) -> Descent | QuasiNewton:
     if isinstance(recipe.optimizer, LBFGS):
+        if objective.network.needs_whole_batch:
+            raise InputError(
+                "LBFGS cannot train BatchNorm, whose running statistics would follow every trial "
+                "step of its line search: use LayerNorm, or another optimizer."
+            )
         function = FullBatch(objective, examples, recipe.penalties, backend)
         return QuasiNewton(function, recipe.optimizer)
     batch_size = recipe.rows_per_batch(len(examples.rows))

@@ -45,7 +45,7 @@ class Run:
         self.network = method.objective.network
         self.history = History()
         self.best: list[Array] = []
-        """With early stopping, the parameters after the best epoch so far."""
+        """With early stopping, all of the network's tensors after the best epoch so far."""
         self.loss_limit = math.inf
         self._may_diverge, self._kept_epoch = may_diverge, 0
         self._validate, self._rules = validate, rules
@@ -125,8 +125,8 @@ class Run:
         return self.method.largest_gradient()
 
     def largest_change(self) -> float:
-        pairs = zip(self.network.tensors, self._before, strict=True)
-        return max(float(np.abs(tensor.values - before).max()) for tensor, before in pairs)
+        before = dict(zip(self.network.tensors, self._before, strict=True))
+        return max(float(np.abs(t.values - before[t]).max()) for t in self.network.trained)
 
     def _record_validation(self) -> None:
         history = self.history

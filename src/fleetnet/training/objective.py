@@ -1,6 +1,6 @@
 """The loss of a network on some examples, and the plan that backpropagates it.
 
-Dataset are a `Dataset` that is ready for a network: X is a matrix, and y is as `Task.encode`
+Examples are a `Dataset` that is ready for a network: X is a matrix, and y is as `Task.encode`
 gives it.
 """
 
@@ -15,6 +15,7 @@ from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import Task
 from fleetnet.engine import Array, Plan, Values
 from fleetnet.engine.batches import Span
+from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Augmentation, augment
 from fleetnet.methods.layers import Arrays
 from fleetnet.methods.losses import Loss
@@ -40,6 +41,12 @@ class Objective:
     loss: Loss
     label_smoothing: float = 0.0
     augmentations: Sequence[Augmentation] = ()
+
+    def __post_init__(self) -> None:
+        if not self.network.trained:
+            raise InputError(
+                "These layers have nothing to learn: add a Dense layer that is not frozen."
+            )
 
     @cached_property
     def _scoring(self) -> tuple[Scorer, Network]:

@@ -42,16 +42,17 @@ class Gradient:
         totals: Sequence[Array] | None = None,
     ) -> None:
         network = objective.network
-        self.totals = totals or [tensor.zeros() for tensor in network.tensors]
-        """The gradient of each of the network's tensors, without penalties."""
+        self.totals = totals or [tensor.zeros() for tensor in network.trained]
+        """The gradient of each of the network's trained tensors, without penalties."""
         self.scores = RowScores(rows, network.dtype)
-        total_of = dict(zip(network.tensors, self.totals, strict=True))
+        total_of = dict(zip(network.trained, self.totals, strict=True))
 
         def plan_batch(plan: Plan, span: Span) -> None:
             for tensor, part in objective.backpropagate(plan, examples, self.scores, span, rows):
                 plan.map(np.add, total_of[tensor], part, out=total_of[tensor])
 
-        self._batches = Batches(rows, network.piece_size, plan_batch, network.dtype, backend)
+        piece = rows if network.needs_whole_batch else network.piece_size
+        self._batches = Batches(rows, piece, plan_batch, network.dtype, backend)
 
     def compute(self, order: Array, *entropy: int) -> None:
         self.scores.order[:] = order

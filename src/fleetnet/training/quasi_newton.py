@@ -22,7 +22,7 @@ class FullBatch:
         self, objective: Objective, examples: Dataset, penalties: Penalties, backend: Backend
     ) -> None:
         self.objective, self.examples, self.penalties = objective, examples, penalties
-        self.tensors = objective.network.tensors
+        self.tensors = objective.network.trained
         self.score, self.penalty = Score(math.nan, math.nan), 0.0
         """The two parts of the value, at the last point."""
         self._gradient = Gradient(objective, examples, len(examples.rows), backend)

@@ -29,12 +29,12 @@ class Updates:
         self.strengths = np.full((2, steps), [[penalties.l1], [penalties.l2]], network.dtype)
         """Each step's l1 and l2. Those that are not zero may be changed between epochs."""
         # The update already has each weight in a register, so it sums the penalty of each row.
-        penalized = [t for t in network.tensors if sums_penalty and t.declared.is_weight]
+        penalized = [t for t in network.trained if sums_penalty and t.declared.is_weight]
         ends = np.cumsum([0] + [len(tensor.values) for tensor in penalized])
         self._penalty = np.zeros(ends[-1], network.dtype)
         self._penalty_of = dict(zip(penalized, np.split(self._penalty, ends[1:]), strict=False))
-        self.state = {t: [t.zeros() for _ in optimizer.state] for t in network.tensors}
-        self.gradient_sums = {t: t.zeros() for t in network.tensors} if sums_gradients else {}
+        self.state = {t: [t.zeros() for _ in optimizer.state] for t in network.trained}
+        self.gradient_sums = {t: t.zeros() for t in network.trained} if sums_gradients else {}
         names = optimizer.coefficients(Clock(1, 1, np.arange(1.0, steps + 1)))
         self.coefficients = {name: np.zeros(steps, network.dtype) for name in names}
         self._descent = np.zeros(steps, network.dtype)
