@@ -1,4 +1,4 @@
-"""Convolution, over images shaped (height, width) or (height, width, channels)."""
+"""Convolution, over images and over signals, which it takes as images of one row."""
 
 from typing import Annotated, Literal
 
@@ -29,18 +29,17 @@ def as_images(plan: Plan, x: Array, user: Setting) -> Array:
 
 def fitted_shape(layer: Layer, input_shape: Shape, output_shape: Shape) -> Shape:
     if min(output_shape) < 1:
+        sides = " x ".join(map(str, input_shape[: len(output_shape) - 1]))
+        inputs = f"images of {sides}" if len(output_shape) == 3 else f"signals of {sides} steps"
         raise InputError(
-            f"{layer} does not fit images of {input_shape[0]} x {input_shape[1]}: "
+            f"{layer} does not fit {inputs}: "
             "use a smaller size, padding, or fewer layers before it."
         )
     return output_shape
 
 
-class Conv2D(Weighted):
-    """Filters of `size` by `size`, whose weights are shaped (size, size, channels, filters).
-
-    `padding` adds that many zeros on each side; "same" adds `size - 1` in all, the odd one last.
-    """
+class Convolutional(Weighted, abstract=True):
+    """Filters that slide over their input, `stride` places at a time."""
 
     filters: Count
     size: Count
@@ -55,18 +54,29 @@ class Conv2D(Weighted):
             return (self.size - 1) // 2, self.size // 2
         return (0, 0) if self.padding == "valid" else (self.padding, self.padding)
 
-    def output_shape(self, input_shape: Shape) -> Shape:
-        sides = image_shape(input_shape, self)[:2]
-        places = [(side + sum(self.pads) - self.size) // self.stride + 1 for side in sides]
-        return fitted_shape(self, input_shape, (*places, self.filters))
+    @property
+    def window(self) -> tuple[int, int]:
+        """The height and width of a filter."""
+        raise NotImplementedError
+
+    @property
+    def margins(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The zeros above and below, and those to the left and right."""
+        raise NotImplementedError
+
+    def image_shape(self, input_shape: Shape) -> tuple[int, int, int]:
+        raise NotImplementedError
+
+    def _places(self, length: int) -> int:
+        return (length + sum(self.pads) - self.size) // self.stride + 1
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
-        channels, area = image_shape(input_shape, self)[2], self.size**2
-        shape = (self.size, self.size, channels, self.filters)
+        axes, channels = len(self.output_shape(input_shape)) - 1, self.image_shape(input_shape)[2]
+        shape, area = (*[self.size] * axes, channels, self.filters), self.size**axes
         return self.weights_and_bias(shape, Fans(area * channels, area * self.filters))
 
     def forward(self, plan: Plan, v: Arrays) -> None:
-        v.x = as_images(plan, v.x, self)
+        v.x = plan.reshape(v.x, (len(v.x), *self.image_shape(v.x.shape[1:])))
         padded = v.x
         if sum(self.pads) or not v.x[0].flags.c_contiguous:
             padded, interior = self._padded(plan, v.x.shape)
@@ -82,7 +92,7 @@ class Conv2D(Weighted):
         plan.map(copy, 0.0, out=padded)
         # Each window takes back delta · Wᵀ. Windows that overlap must take their turns.
         windows, turns = self._windows(padded), -(-self.size // self.stride)
-        for row, weights in enumerate(np.split(v.W, self.size)):
+        for row, weights in enumerate(np.split(v.W, self.window[0])):
             for turn in range(min(turns, windows.shape[2])):
                 apart = np.s_[:, :, turn::turns]
                 out = windows[apart][..., row, :]
@@ -91,18 +101,69 @@ class Conv2D(Weighted):
         flat = plan.reshape(v.delta, (v.delta.size,))
         v.db = plan.sum_rows(plan.sum_rows(flat.reshape(len(v.x), -1)).reshape(-1, self.filters))
         v.dW = plan.array(v.W.shape)
-        by_row = v.dW.reshape(self.size, -1, self.filters)
+        by_row = v.dW.reshape(self.window[0], -1, self.filters)
         plan.product(v.windows.transpose(3, 4, 0, 1, 2), flat.reshape(-1, self.filters), out=by_row)
 
     def _padded(self, plan: Plan, shape: Shape) -> tuple[Array, Array]:
         """Images with margins of zeros, and the view of them without."""
-        (count, height, width, channels), (before, after) = shape, self.pads
-        padded = plan.array((count, before + height + after, before + width + after, channels))
-        return padded, padded[:, before : before + height, before : before + width]
+        (count, height, width, channels), ((top, bottom), (left, right)) = shape, self.margins
+        padded = plan.array((count, top + height + bottom, left + width + right, channels))
+        return padded, padded[:, top : top + height, left : left + width]
 
     def _windows(self, images: Array) -> Array:
         """A view shaped (images, down, across, size, size x channels). Nothing is copied."""
         count, height, _, channels = images.shape
-        lines, window = images.reshape(count, height, -1), (self.size, self.size * channels)
+        lines, window = images.reshape(count, height, -1), (self.window[0], self.size * channels)
         windows: Array = sliding_window_view(lines, window, axis=(1, 2), writeable=True)
         return windows[:, :: self.stride, :: self.stride * channels]
+
+
+class Conv2D(Convolutional):
+    """Filters of `size` by `size`, over images shaped (height, width) or (height, width, channels).
+
+    The weights are shaped (size, size, channels, filters). `padding` adds that many zeros on each
+    side; "same" adds `size - 1` in all, the odd one last.
+    """
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    @property
+    def margins(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        return self.pads, self.pads
+
+    def image_shape(self, input_shape: Shape) -> tuple[int, int, int]:
+        return image_shape(input_shape, self)
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        places = map(self._places, self.image_shape(input_shape)[:2])
+        return fitted_shape(self, input_shape, (*places, self.filters))
+
+
+class Conv1D(Convolutional):
+    """Filters of `size` steps, over signals shaped (steps) or (steps, channels).
+
+    The weights are shaped (size, channels, filters). `padding` adds that many zeros at each end;
+    "same" adds `size - 1` in all, the odd one last.
+    """
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return 1, self.size
+
+    @property
+    def margins(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        return (0, 0), self.pads
+
+    def image_shape(self, input_shape: Shape) -> tuple[int, int, int]:
+        if len(input_shape) not in (1, 2):
+            raise InputError(
+                f"Conv1D needs signals, but each row has the shape {input_shape}. "
+                "Reshape X to (rows, steps) or (rows, steps, channels)."
+            )
+        return 1, input_shape[0], input_shape[1] if len(input_shape) == 2 else 1
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        steps = self._places(self.image_shape(input_shape)[1])
+        return fitted_shape(self, input_shape, (steps, self.filters))
