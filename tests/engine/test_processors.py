@@ -14,9 +14,9 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi
 runs_avx2 = pytest.mark.skipif("+avx2" not in get_host_cpu_features(), reason="needs AVX2")
 
 FOR_ARM = """
-import platform, llvmlite.binding as llvm, numba, numpy as np
+import llvmlite.binding as llvm, numba, numpy as np
 numba.njit(lambda: 0)()
-platform.machine = lambda: "aarch64"
+llvm.get_process_triple = lambda: "aarch64-linux-gnu"
 from numba.core import codegen
 from fleetnet.engine.compiled.kernels.product import product_kernel
 from fleetnet.engine.compiled.runner import runner_kernel
@@ -65,3 +65,16 @@ def test_the_kernels_compile_to_neon():
     assembly = python("-c", FOR_ARM, NUMBA_CPU_NAME="generic")
     assert "fmla" in assembly
     assert "FPCR" in assembly
+
+
+def test_an_emulated_python_compiles_for_itself_and_not_for_the_hardware():
+    script = """if True:
+        import platform
+        hardware = "AMD64" if platform.machine().lower() in ("aarch64", "arm64") else "ARM64"
+        platform.machine = lambda: hardware
+        from fleetnet.engine.compiled.runner import runner_kernel
+        import numba
+        numba.njit("void(int64, int64)")(runner_kernel())
+        print("compiled")
+    """
+    assert python("-c", script) == "compiled\n"

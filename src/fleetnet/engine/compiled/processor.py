@@ -1,10 +1,9 @@
 """The processor that Numba compiles for, and the few instructions that are particular to it."""
 
-import platform
 import sys
 
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_name
+from llvmlite.binding import get_host_cpu_name, get_process_triple
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
@@ -21,8 +20,9 @@ from fleetnet.engine.compiled.staging import (
 
 _WORD, _BYTE, _VOID = ir.IntType(32), ir.IntType(8), ir.VoidType()
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+# LLVM's own target. The system names the hardware, which differs when Python is emulated.
+_ARCHITECTURE = get_process_triple().partition("-")[0]
+_IS_X86, _IS_ARM = _ARCHITECTURE == "x86_64", _ARCHITECTURE in ("aarch64", "arm64")
 
 HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
 VECTOR_BYTES = 64 if HAS_AVX512 else 32 if "+avx" in _FEATURES.split(",") else 16
