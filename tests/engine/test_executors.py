@@ -10,6 +10,8 @@ from scipy import sparse
 
 from fleetnet.engine import Plan, Stream, add_scaled, build, row_max, row_sum
 from fleetnet.engine.compiled import program, thread_tuner
+from fleetnet.engine.lookup import lookup, lookup_gradients
+from fleetnet.engine.operations import Coding
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 sizes = st.sampled_from([1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 300])
@@ -193,9 +195,43 @@ def test_changing_the_threads_in_mid_run_changes_no_bit():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_skipping_zeros_changes_no_bit(dtype):
     def fill(plan, random):
-        a, b = matrix(plan, random, 70, 200, density=0.1), matrix(plan, random, 200, 130)
+        a, b = matrix(plan, random, 70, 200, density=0.02), matrix(plan, random, 200, 130)
+        # Zero times NaN is NaN, so the last column shows whether zeros were multiplied.
+        a[:, 7], b[7, -1] = 0, np.nan
         return [plan.product(a, b)]
 
     with mock.patch("fleetnet.engine.compiled.kernels.product.skipping_threshold", return_value=0):
         (dense,) = results(fill, dtype, "compiled")
-    np.testing.assert_array_equal(results(fill, dtype, "compiled")[0], dense)
+    (skipped,) = results(fill, dtype, "compiled")
+    assert np.isnan(dense[:, -1]).all()
+    assert np.isfinite(skipped).all()
+    np.testing.assert_array_equal(skipped[:, :-1], dense[:, :-1])
+
+
+@seeded
+@given(
+    rows=sizes,
+    categories=st.lists(st.sampled_from([0, 0, 1, 3, 40]), min_size=1, max_size=5),
+    bins=st.sampled_from([0, 1, 2, 7, 64]),
+    size=st.sampled_from([1, 3, 8, 17]),
+    dtype=dtypes,
+)
+def test_lookups_and_their_gradients(rows, categories, bins, size, dtype):
+    coding = Coding(tuple(categories), bins, reach=2.0, gain=3.0, bin_gain=0.7)
+
+    def fill(plan, random):
+        columns = [
+            random.integers(-2, 2 * count + 2, rows) / 2
+            if count
+            else 1.5 * random.normal(size=rows)
+            for count in categories
+        ]
+        x, table = (
+            plan.constant(np.transpose(columns)),
+            matrix(plan, random, coding.starts[-1], size),
+        )
+        vectors = lookup(plan, x, table, coding)
+        gradient = matrix(plan, random, *vectors.shape)
+        return [vectors, *lookup_gradients(plan, x, table, coding, gradient)]
+
+    check(fill, dtype, steps=2)

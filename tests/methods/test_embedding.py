@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import fleetnet as fn
+from fleetnet.engine import Plan, build
+from fleetnet.engine.lookup import lookup_gradients
 from fleetnet.methods.embedding import BIN_GAIN, GAIN, Embedding
 
 
@@ -51,3 +53,27 @@ def test_standardising_spares_the_numbers_of_categories():
 def test_misuse_is_explained(layers, message):
     with pytest.raises(fn.InputError, match=message):
         fn.train(fn.Recipe([*layers, fn.Output()]), np.eye(2), [0.5, 1.5])
+
+
+def test_rows_that_no_value_touches_get_a_gradient_of_exactly_zero():
+    """Adam would blow the least rounding error up into a full step."""
+    random = np.random.default_rng(0)
+    plan, coding = Plan(np.float32), Embedding(bins=7, reach=3.5, categories=(0, 4)).coding(2)
+    x = plan.constant(np.c_[random.uniform(-1.4, 0.4, 99), random.choice([0, 2], 99)])
+    W, dy = (plan.constant(random.normal(size=shape)) for shape in ((12, 8), (99, 16)))
+    _, dW = lookup_gradients(plan, x, W, coding, dy)
+    plan.keep(dW)
+    build(plan).run()
+    assert np.flatnonzero(dW.any(axis=1)).tolist() == [0, 3, 4, 8, 10]
+
+
+def test_the_gradient_at_its_inputs_agrees_with_finite_differences():
+    random, layer = np.random.default_rng(0), Embedding(3, 5, 1.0, categories=(0, 3, 0))
+    x = np.c_[random.normal(size=20), random.integers(3, size=20), random.normal(size=20)]
+    W, dy = random.normal(size=(15, 3)), random.normal(size=(20, 9))
+    plan = Plan(np.float64)
+    dx, _ = lookup_gradients(plan, *map(plan.constant, (x, W)), layer.coding(3), plan.constant(dy))
+    plan.keep(dx)
+    build(plan).run()
+    rise = layer.run(x + 1e-6, [W]).outputs - layer.run(x - 1e-6, [W]).outputs
+    np.testing.assert_allclose(dx, (rise / 2e-6 * dy).reshape(20, 3, 3).sum(axis=2), atol=1e-7)

@@ -144,6 +144,14 @@ def test_sparse_inputs(recipe, shape, units, density, threads):
     assert_fences_change_nothing(recipe, X, np.arange(shape[0]) % 3, threads)
 
 
+@settings(seeded, max_examples=10)
+@given(recipes, sizes, st.sampled_from([1, 3, 8, 17]), st.sampled_from([0, 1, 6]), threads)
+def test_embeddings(recipe, rows, size, bins, threads):
+    X = np.random.default_rng(0).choice([-9, -1, 0, 0.3, 2, 3, 50], (rows, 3))
+    layers = [fn.Embedding(size, bins, categories=(3, 0, 3)), fn.Dense(3, "softmax")]
+    assert_fences_change_nothing(replace(recipe, layers=layers), X, np.arange(rows) % 3, threads)
+
+
 small = st.integers(1, 3)
 convolutions = st.builds(
     fn.Conv2D,

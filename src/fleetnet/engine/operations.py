@@ -5,7 +5,7 @@ Each can be cut along the first axis of its output, which is how work is blocked
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -205,4 +205,95 @@ class Resample:
         return type(self)(self.out[part], self.images[part], self.down[part], self.across[part])
 
 
-Operation: TypeAlias = Product | Map | Gather | GatherSparse | RandomUniform | Resample
+class Coding(NamedTuple):
+    """How the value in each column of a matrix becomes a code: a factor for some rows of a table.
+
+    A column of n categories has n rows. Its code is `gain` for the category's row, and else zero.
+    A column of numbers has `1 + bins` rows. Its code is `gain` times the number, and then
+    `bin_gain` times the share of each bin that is crossed on the way from zero to the number.
+    """
+
+    categories: tuple[int, ...]
+    """For each column, or 0 where it holds numbers."""
+    bins: int
+    reach: float
+    """The bins share out the numbers from minus this to plus this."""
+    gain: float
+    bin_gain: float
+
+    @property
+    def starts(self) -> Array:
+        """Each column's first row in the table, and last the number of rows."""
+        return np.cumsum([0, *(count or 1 + self.bins for count in self.categories)])
+
+    @property
+    def segments(self) -> tuple[Array, ...]:
+        """For each row of a number: two edges, the point between them nearest zero, and a slope."""
+        edges = np.linspace(-self.reach, self.reach, self.bins + 1)
+        low, high = np.r_[-np.inf, edges[:-1]], np.r_[np.inf, edges[1:]]
+        return low, high, np.clip(0, low, high), np.r_[self.gain, self.bin_gain / np.diff(edges)]
+
+
+@dataclass(eq=False)
+class Lookup:
+    """`vectors[i, j] = code(x[i, j]) · table`, without work for the zeros of the code.
+
+    `vectors` is shaped (rows, columns, size).
+    """
+
+    vectors: Array
+    x: Array
+    table: Array
+    coding: Coding
+
+    @property
+    def shape(self) -> Shape:
+        return self.vectors.shape
+
+    @property
+    def reads(self) -> Operands:
+        return (self.x, self.table)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.vectors,)
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, vectors=self.vectors[part], x=self.x[part])
+
+
+@dataclass(eq=False)
+class LookupTableGradient:
+    """The gradient at a `Lookup`'s table, from that at its vectors. It is cut by columns of `x`."""
+
+    vectors: Array
+    x: Array
+    table: Array
+    coding: Coding
+
+    @property
+    def shape(self) -> Shape:
+        return self.x.shape[1], len(self.x), self.table.shape[1]
+
+    @property
+    def reads(self) -> Operands:
+        return (self.x, self.vectors)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.table,)
+
+    def rows(self, part: slice) -> Self:
+        top, bottom = self.coding.starts[[part.start, part.stop]]
+        coding = self.coding._replace(categories=self.coding.categories[part])
+        return type(self)(self.vectors[:, part], self.x[:, part], self.table[top:bottom], coding)
+
+
+@dataclass(eq=False)
+class LookupSlope(Lookup):
+    """The derivative of a `Lookup`'s vectors by `x`: from the right, and zero for categories."""
+
+
+Operation: TypeAlias = (
+    Product | Map | Gather | GatherSparse | RandomUniform | Resample | Lookup | LookupTableGradient
+)

@@ -1,12 +1,20 @@
 """The NumPy executor: slow and plain, and the oracle for every compiled kernel."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 from scipy import ndimage, sparse
 
 from fleetnet.engine.arrays import Array, Operand, SparseRows, Stream
+from fleetnet.engine.lookup import one_hot, progress
 from fleetnet.engine.operations import (
+    Coding,
     Gather,
     GatherSparse,
+    Lookup,
+    LookupSlope,
+    LookupTableGradient,
     Map,
     Operation,
     Product,
@@ -57,6 +65,25 @@ def _execute(operation: Operation, step: int) -> None:
                 out[n, ..., channel] = ndimage.map_coordinates(
                     images[n, ..., channel], [down[n], across[n]], order=1, mode="grid-constant"
                 )
+        case Lookup(vectors, x, table, coding):
+            for column, (block, code, slope) in enumerate(_codes(x, coding)):
+                factors = slope if isinstance(operation, LookupSlope) else code
+                vectors[:, column] = factors @ table[block]
+        case LookupTableGradient(vectors, x, table, coding):
+            for column, (block, code, _) in enumerate(_codes(x, coding)):
+                table[block] = code.T @ vectors[:, column]
+
+
+def _codes(matrix: Array, coding: Coding) -> Iterator[tuple[slice, Array, Array]]:
+    """For each column: its rows of the table, its whole codes, and their derivatives."""
+    low, high, start, slopes = coding.segments
+    blocks = (slice(*ends) for ends in pairwise(coding.starts))
+    for x, count, block in zip(matrix.T[..., None], coding.categories, blocks, strict=True):
+        if count:
+            code = one_hot(x, np.arange(count), coding.gain)
+            yield block, code, np.zeros_like(code)
+        else:
+            yield block, progress(x, low, high, start, slopes), slopes * ((low <= x) & (x < high))
 
 
 def _to_scipy(matrix: SparseRows) -> sparse.csr_array:

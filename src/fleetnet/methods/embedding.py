@@ -1,12 +1,12 @@
 """One embedding layer for the numbers and the categories of a table."""
 
-from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
-from fleetnet.engine import Array, Plan, Shape, Values
+from fleetnet.engine import Plan, Shape
+from fleetnet.engine.lookup import lookup, lookup_gradients
+from fleetnet.engine.operations import Coding
 from fleetnet.errors import InputError
 from fleetnet.methods.initializers import Gaussian
 from fleetnet.methods.layers import Arrays, Layer, Parameter
@@ -17,13 +17,6 @@ _STARTING_SPREAD = 0.1
 GAIN, BIN_GAIN = 3.0, 0.7
 """The code of a category or of the number 1, and that of a crossed bin. Bins are many, so each
 counts for less."""
-
-
-class _Column(NamedTuple):
-    categories: int
-    rows: slice
-    """Its block of W."""
-    outputs: slice
 
 
 class Embedding(Layer):
@@ -56,45 +49,14 @@ class Embedding(Layer):
         return (input_shape[0] * self.size,)
 
     def parameters(self, input_shape: Shape) -> dict[str, Parameter]:
-        *_, last = self._columns(input_shape[0])
-        return {"W": Parameter((last.rows.stop, self.size), Gaussian(_STARTING_SPREAD))}
+        rows = int(self.coding(input_shape[0]).starts[-1])
+        return {"W": Parameter((rows, self.size), Gaussian(_STARTING_SPREAD))}
 
     def forward(self, plan: Plan, v: Arrays) -> None:
-        rows, width = v.x.shape
-        bins = [plan.constant(values) for values in self._bins()]
-        v.y, v.codes = plan.array((rows, width * self.size)), []
-        for place, column in enumerate(self._columns(width)):
-            x = v.x[:, place, None]
-            if column.categories:
-                code = plan.map(_one_hot, x, plan.constant(np.arange(column.categories)))
-            else:
-                code = plan.map(_progress, x, *bins)
-            plan.product(code, v.W[column.rows], out=v.y[:, column.outputs])
-            v.codes.append(code)
+        v.y = lookup(plan, v.x, v.W, self.coding(v.x.shape[1]))
 
     def backward(self, plan: Plan, v: Arrays) -> None:
-        v.dW = plan.array(v.W.shape)  # as the first layer, it needs no dx
-        for code, column in zip(v.codes, self._columns(v.x.shape[1]), strict=True):
-            plan.product(code.T, v.dy[:, column.outputs], out=v.dW[column.rows])
+        v.dx, v.dW = lookup_gradients(plan, v.x, v.W, self.coding(v.x.shape[1]), v.dy)
 
-    def _columns(self, width: int) -> Iterator[_Column]:
-        top = 0
-        for place, categories in enumerate(self.categories or [0] * width):
-            bottom = top + (categories or 1 + self.bins)
-            outputs = slice(place * self.size, (place + 1) * self.size)
-            yield _Column(categories, slice(top, bottom), outputs)
-            top = bottom
-
-    def _bins(self) -> tuple[Array, ...]:
-        """Each bin's edges, its point nearest zero, and its slope. The first bin has no edges."""
-        edges = np.linspace(-self.reach, self.reach, self.bins + 1)
-        low, high = np.r_[-np.inf, edges[:-1]], np.r_[np.inf, edges[1:]]
-        return low, high, np.clip(0, low, high), np.r_[GAIN, BIN_GAIN / np.diff(edges)]
-
-
-def _progress(x: Values, low: Values, high: Values, start: Values, slope: Values) -> Values:
-    return (np.minimum(np.maximum(x, low), high) - start) * slope
-
-
-def _one_hot(x: Values, category: Values) -> Values:
-    return np.where(abs(x - category) < 0.5, GAIN, 0.0)
+    def coding(self, columns: int) -> Coding:
+        return Coding(self.categories or (0,) * columns, self.bins, self.reach, GAIN, BIN_GAIN)

@@ -26,13 +26,24 @@ from fleetnet.engine.arrays import (
     memory_of,
 )
 from fleetnet.engine.compiled.cache import compiled
-from fleetnet.engine.compiled.kernels import gather, narrow, noise, product, resample, sparse
+from fleetnet.engine.compiled.kernels import (
+    gather,
+    lookup,
+    narrow,
+    noise,
+    product,
+    resample,
+    sparse,
+)
 from fleetnet.engine.compiled.kernels.map import AXES, map_kernel
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
 from fleetnet.engine.formulas import Extent
 from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
+    Lookup,
+    LookupSlope,
+    LookupTableGradient,
     Map,
     Operation,
     Product,
@@ -73,6 +84,8 @@ class Lowering:
                 return self._noise(operation)
             case Resample():
                 return self._resample(operation)
+            case Lookup() | LookupTableGradient():
+                return self._lookup(operation)
         raise TypeError(f"No kernel runs {operation!r}.")
 
     def _product(self, op: Product, a: Array) -> Lowered:
@@ -241,6 +254,32 @@ class Lowering:
             _require(array[0].flags.c_contiguous, "an image is not contiguous")
             words += [self._at(array, self.dtype), array.strides[0]]
         return compiled(resample.resample_kernel, self.real), resample.ResampleArguments(*words)
+
+    def _lookup(self, op: Lookup | LookupTableGradient) -> Lowered:
+        coding, (rows, columns, size) = op.coding, op.vectors.shape
+        fits = op.x.shape == (rows, len(coding.categories)) == (rows, columns)
+        _require(fits and op.table.shape == (coding.starts[-1], size), "the table does not fit")
+        self._require_rows(op.vectors, op.table)
+        bins_per_unit = coding.bins / (2 * coding.reach)
+        numbers = np.array([bins_per_unit, coding.gain, coding.bin_gain], self.dtype)
+        job = {LookupSlope: "slopes", LookupTableGradient: "gradient"}.get(type(op), "vectors")
+        return compiled(lookup.lookup_kernel, self.real, job), lookup.LookupArguments(
+            rows,
+            columns,
+            size,
+            coding.bins,
+            self._at(np.array(coding.categories, np.int64), np.int64),
+            self._at(numbers, self.dtype),
+            self._at(op.x, self.dtype),
+            op.x.strides[0],
+            op.x.strides[1],
+            self._with_slack(op.vectors),
+            op.vectors.strides[0],
+            op.vectors.strides[1],
+            self._with_slack(op.table),
+            op.table.strides[0],
+            self._at(allocate((2 * VECTOR_BYTES * (coding.bins + 1),), np.uint8), np.uint8),
+        )
 
     def _at(self, array: Array, dtype: Any) -> int:
         _require(array.dtype == dtype, "an array is of the wrong type")
