@@ -15,7 +15,9 @@ from typing import Any, Literal, TypeAlias
 from fleetnet.errors import DataWarning
 from fleetnet.pickling import reduce_by_name
 
-NoticeKind: TypeAlias = Literal["skipped", "guessed", "unreadable", "unseen", "leak", "drift"]
+NoticeKind: TypeAlias = Literal[
+    "skipped", "guessed", "unreadable", "unseen", "repeated", "leak", "drift"
+]
 
 
 @dataclass(frozen=True)

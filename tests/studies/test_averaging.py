@@ -45,3 +45,24 @@ def test_models_must_answer_the_same_question():
         average([fn.train(RECIPE, X, y), fn.train(RECIPE, X, y + 5)])
     with pytest.raises(fn.InputError, match="list of trained models"):
         average([])
+
+
+def test_members_may_differ_in_layers_encoding_and_weight(tmp_path):
+    X, y = numbers(80, inputs=3, outputs=1)
+    frame = {"a": X[:, 0], "b": X[:, 1], "kind": np.where(X[:, 2] > 0, "up", "down")}
+    embedded = fn.presets.TABLE.with_settings(hidden=4, bags=2, epochs=2)
+    one_hot = RECIPE.with_settings(encoding=fn.Encoding(ignore="b"), dtype="float64")
+    models = fn.train(embedded, frame, y), fn.train(one_hot, frame, 3 * y + 1)
+    average(models, weights=[1, 3]).save(tmp_path / "model")
+    both = fn.load(tmp_path / "model")
+    expected = 0.25 * models[0].predict(frame) + 0.75 * models[1].predict(frame)
+    np.testing.assert_allclose(both.predict(frame), expected, atol=1e-6)
+    assert both.evaluate(frame, y).rmse == pytest.approx(np.sqrt(np.mean((expected - y) ** 2)))
+    assert list(fn.permutation_importance(both, frame, y)) == ["a", "b", "kind"]
+
+    resting = embedded.with_settings(learning_rate=0, epochs=1)
+    for later in (
+        fn.train(resting, frame, y, weights=both),
+        fn.prune(both, frame, y, keep=1, epochs=0),
+    ):
+        np.testing.assert_allclose(later.predict(frame), expected, atol=1e-6)

@@ -1,11 +1,13 @@
 """The one hold-out policy: which rows train, which validate and which test."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from fleetnet.data.arrays import as_targets
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.splits import RowSplit, Splitter
 from fleetnet.data.tasks import TaskName
@@ -24,17 +26,17 @@ def split(
     X: Any, y: Any, *, valid: float = 0.1, test: float = 0.2, **options: Any
 ) -> Parts[Dataset]:
     """Copies the rows into `.train`, `.valid` and `.test`. See `split_rows` for the options."""
-    parts = split_rows(y, valid=valid, test=test, **options)
     shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
-    if shape[:1] != np.shape(y)[:1]:
+    if shape[:1] != (len(as_targets(y)),):
         raise InputError("X must be an array, list or frame with the same number of rows as y.")
-    whole = Dataset(X, y)
+    parts, whole = split_rows(y, X=X, valid=valid, test=test, **options), Dataset(X, y)
     return Parts(**{name: whole.subset(rows).compact() for name, rows in parts.by_name.items()})
 
 
 def split_rows(
     y: Any,
     *,
+    X: Any = None,
     valid: float = 0.0,
     test: float = TEST_SHARE,
     groups: Any = None,
@@ -44,14 +46,18 @@ def split_rows(
 ) -> Parts[Array]:
     """Sets aside those shares of the rows, keeping the proportions of any classes.
 
-    Rows that share a value in `groups` stay together. With `time`, the latest rows test, and
-    those before them validate. By default the targets decide whether the `task` has classes.
+    Rows that share a value in `groups` stay together, as do copies of a row of `X`. With `time`,
+    the latest rows test, and those before them validate. By default the targets decide whether
+    the `task` has classes.
     """
     if task not in (None, *get_args(TaskName)):
         raise InputError(f"task must be one of {', '.join(get_args(TaskName))}, not {task!r}.")
     if not isinstance(seed, Integral):
         raise InputError(f"seed must be a whole number, not {seed!r}.")
-    data = Dataset.of(None, y, groups=groups, time=time)
+    data = Dataset.of(X, y, groups=groups, time=time)
+    if X is not None:
+        with suppress(InputError):  # such as a list of sentences, in which no copies are sought
+            data = data.converted(is_table=hasattr(X, "columns"))
     splitter = Splitter.of(data, task or data.guess_task(), seed)
     parts = hold_out(data, splitter, _share(valid, "valid"), _share(test, "test"))
     return Parts(**{name: part.rows for name, part in parts.by_name.items()})

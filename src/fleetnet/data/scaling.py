@@ -8,6 +8,9 @@ from fleetnet.data.arrays import chunks
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
+_SAMPLED_ELEMENTS, _LEAST_ROWS = 1 << 19, 200
+_WIDE = 8
+
 
 class Scaling(NamedTuple):
     """`(x - centre) / spread`, for each column."""
@@ -33,3 +36,38 @@ class Scaling(NamedTuple):
         if not np.isfinite(spread).all():
             raise InputError("Values beyond 1e150 cannot be standardised: use larger units.")
         return cls(centre, np.where(spread > 4 * np.spacing(np.abs(centre)), spread, 1.0))
+
+    def tempered(self, matrix: Array, rows: Array, noise: float = 0.0) -> "Scaling":
+        """With wider spreads for nearly constant columns, which would be blown up without bound.
+
+        Their deviation is no guide to later values. But a column in small units must still be
+        scaled, so only those that are spiky, or the quiet part of a signal, are left small.
+        `noise` is the deviation of any noise that training adds.
+        """
+        some = rows[:: -(-len(rows) // max(_LEAST_ROWS, _SAMPLED_ELEMENTS // matrix.shape[1]))]
+        offsets = matrix[some] - self.centre
+        varies = (self.spread != 1) | (np.ptp(offsets, axis=0) > 0)
+        spread = np.where(varies, self.spread, 0)
+        if not varies.any():
+            return self
+        variances = (spread / spread.max()) ** 2
+        usual = spread.max() * np.sqrt(np.average(variances, weights=variances))
+        evenness = np.abs(offsets).mean(axis=0) / self.spread  # 0.8 for a normal distribution
+        if _is_signal(offsets / spread.max(), variances):
+            is_quiet = varies & (spread < usual / 2)
+            is_quiet &= (evenness < 0.65) | (is_quiet.sum() >= _WIDE)
+        else:
+            is_quiet = (spread < 1e-3 * usual) & (evenness < 0.2)
+        if matrix.dtype.kind == "f":  # it differs only by rounding
+            is_quiet |= spread < 4 * np.finfo(matrix.dtype).eps * np.abs(self.centre)
+        # Never beyond 1, so such a column is at worst left as it is.
+        floor = np.where(is_quiet, min(usual, 1.0), 0)
+        return self._replace(spread=np.hypot(np.maximum(self.spread, floor), noise))
+
+
+def _is_signal(offsets: Array, variances: Array) -> bool:
+    """Whether many columns vary together with their neighbours, as pixels and spectra do."""
+    is_wide = variances.sum() ** 2 >= _WIDE * (variances**2).sum()
+    return bool(
+        is_wide and np.vdot(offsets[:, 1:], offsets[:, :-1]) > np.vdot(offsets, offsets) / 2
+    )

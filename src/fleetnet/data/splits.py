@@ -2,13 +2,16 @@
 
 import threading
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property, partial
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from fleetnet.data.arrays import as_labels, distinct
+from fleetnet.data.copies import find_copies
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
@@ -23,6 +26,10 @@ _FILTERS = threading.Lock()
 """The warning filters belong to the whole process, so one thread at a time may change them."""
 
 
+def _no_copies() -> None:
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Splitter:
     """Splits by time if there is any, or else by groups, or else keeping the classes' shares.
@@ -34,19 +41,27 @@ class Splitter:
     groups: Array | None = None
     time: Array | None = None
     seed: int = 0
+    find_copies: Callable[[], Array | None] = _no_copies
+    """Numbers the copies of each row, which stay together. It is slow, and so is called late."""
 
     @classmethod
-    def of(cls, data: Dataset, task: TaskName, seed: int) -> Self:
+    def of(cls, data: Dataset, task: TaskName, seed: int, ignore: Sequence[str | int] = ()) -> Self:
+        """Rows that differ only in a table's `ignore`d columns count as copies."""
         classes = None
         if task == "classification":
             labels = as_labels(data.y)
             classes = labels.argmax(axis=1) if labels.ndim == 2 else _ranks(labels, "y")
-        return cls(classes, data.groups, data.time, seed)
+        return cls(classes, data.groups, data.time, seed, partial(find_copies, data, ignore))
+
+    def ignoring_copies(self) -> Self:
+        return replace(self, find_copies=_no_copies)
 
     def hold_out(self, rows: Array, fraction: float) -> RowSplit:
         """Sets aside about that share of the rows: the latest, if they have a time."""
         from sklearn.model_selection import train_test_split
 
+        if (originals := self._originals(rows, least=2)) is not None:
+            return self._with_copies(rows, self.hold_out(originals, fraction)[1])
         units = self.units(rows, least=2)
         count = int(np.clip(round(fraction * len(rows)), 1, len(rows) - 1))
         if self.time is not None or self.groups is not None:
@@ -72,6 +87,8 @@ class Splitter:
         """Holds out each of `count` parts in turn. In time order, only earlier rows train."""
         from sklearn import model_selection
 
+        if (originals := self._originals(rows, least=count)) is not None:
+            return [self._with_copies(rows, held) for _, held in self.folds(originals, count)]
         units = self.units(rows, least=count + (self.time is not None))
         if self.time is not None:
             moments = model_selection.TimeSeriesSplit(count).split(np.arange(units.max() + 1))
@@ -105,6 +122,22 @@ class Splitter:
         if units.max() + 1 < least:
             raise InputError(f"This split needs at least {least} {kind}, not {units.max() + 1}.")
         return units
+
+    @cached_property
+    def _copies(self) -> Array | None:
+        return self.find_copies() if self.groups is None and self.time is None else None
+
+    def _originals(self, rows: Array, least: int) -> Array | None:
+        """The first of each set of copies among the rows, if there are any copies."""
+        if self._copies is None:
+            return None
+        _, first = np.unique(self._copies[rows], return_index=True)
+        return rows[np.sort(first)] if least <= len(first) < len(rows) else None
+
+    def _with_copies(self, rows: Array, held: Array) -> RowSplit:
+        assert self._copies is not None
+        is_held = np.isin(self._copies[rows], self._copies[held])
+        return rows[~is_held], rows[is_held]
 
     @property
     def _state(self) -> int:

@@ -72,6 +72,9 @@ class Classification(Task):
     classes: Array
     normalizes: bool = False
     """Whether the outputs are mere scores, such as linear ones, to be made into probabilities."""
+    class_weights: Array | None = None
+    """Those of training. They raise a class's outputs, and so the decisions for it, but they are
+    divided out of its probabilities."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
         y = as_labels(y, name)
@@ -95,10 +98,25 @@ class Classification(Task):
 
     def probabilities(self, outputs: Array) -> Array:
         scores = self._scores(outputs)
-        if not self.normalizes:
+        if not self.normalizes and self.class_weights is None:
             return scores
         positive = np.maximum(scores, np.finfo(np.float32).tiny)
+        if self.class_weights is not None:
+            positive *= self.unweighting
         return positive / positive.sum(axis=1, keepdims=True)
+
+    @property
+    def unweighting(self) -> Array:
+        """Factors that undo the class weights. A class of weight zero was never learnt."""
+        weights = np.ones(len(self.classes)) if self.class_weights is None else self.class_weights
+        return np.divide(weights.max(), weights, np.zeros(len(weights)), where=weights > 0)
+
+    def weighted(self, probabilities: Array) -> Array:
+        """The scores that decide: the inverse of `probabilities`."""
+        if self.class_weights is None:
+            return probabilities
+        scores = probabilities * self.class_weights
+        return scores / scores.sum(axis=1, keepdims=True)
 
     def decode(self, outputs: Array) -> Array:
         return self.classes[self._scores(outputs).argmax(axis=1)]

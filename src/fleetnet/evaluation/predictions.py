@@ -35,8 +35,14 @@ class Predictions:
     @property
     def predicted(self) -> Array:
         if isinstance(self.task, Classification):
-            return self.task.classes[self.outputs.argmax(axis=1)]
+            return self.task.classes[self.scores.argmax(axis=1)]
         return self.task.decode(self.outputs)
+
+    @property
+    def scores(self) -> Array:
+        """The outputs with any class weights applied. The largest decides the class."""
+        task = self.task
+        return task.weighted(self.outputs) if isinstance(task, Classification) else self.outputs
 
     @property
     def probabilities(self) -> Array | None:
@@ -53,7 +59,7 @@ class Predictions:
     def row_errors(self) -> Array:
         """As training counts them: whether each row is wrong, or its mean squared error."""
         task = self.task
-        outputs = by_columns(self.outputs[:, -task.outputs :])  # two classes may share one
+        outputs = by_columns(self.scores[:, -task.outputs :])  # two classes may share one
         return task.row_error(outputs, task.wanted_outputs(self.targets), task.per_output())[:, 0]
 
     @cached_property
@@ -77,7 +83,12 @@ class Predictions:
         else:
             totals = np.bincount(targets[:, 0], weights, minlength=width)
             mean = totals / totals.sum()
-        return replace(self, outputs=np.broadcast_to(mean, self.outputs.shape))
+        task = (
+            replace(self.task, class_weights=None)
+            if isinstance(self.task, Classification)
+            else self.task
+        )
+        return replace(self, task=task, outputs=np.broadcast_to(mean, self.outputs.shape))
 
 
 def unscaled(task: Task) -> Task:

@@ -174,7 +174,9 @@ def _describe_task(task: Task) -> dict[str, Any]:
         return described | {"flat": task.flat}
     assert isinstance(task, Classification)
     if can_store(task.classes):
-        return described | _describe_labels(task.classes) | {"normalizes": task.normalizes}
+        weights = None if task.class_weights is None else task.class_weights.tolist()
+        described |= {"normalizes": task.normalizes, "class_weights": weights}
+        return described | _describe_labels(task.classes)
     raise InputError(
         "Only labels that are text, numbers or dates without a time zone can be saved, "
         f"not {task.classes[0]!r}: train on y.astype(str), or pickle the model."
@@ -214,7 +216,13 @@ def _read_task(described: dict[str, Any], arrays: dict[str, Array], outputs: int
     if name == "classification":
         classes = _read_labels(described)
         _require(len(classes) == max(outputs, 2), "the number of classes")
-        return Classification(outputs, classes, bool(described["normalizes"]))
+        if (weights := described.get("class_weights")) is not None:
+            weights = np.array(weights, float)
+            is_sound = (
+                weights.shape == classes.shape and 0 <= weights.min() <= weights.max() < np.inf
+            )
+            _require(is_sound and weights.any(), "the classes' weights")
+        return Classification(outputs, classes, bool(described["normalizes"]), weights)
     if name == "multilabel":
         return MultiLabel(outputs, described["flat"])
     return Regression(outputs, described["flat"], _read_scaling("targets", arrays, outputs))

@@ -18,7 +18,7 @@ _FEW_ROWS = 10
 def confusion_counts(predictions: Predictions) -> Array:
     """How many rows of each true class (down) were given each class (across)."""
     size = predictions.outputs.shape[1]
-    cells = class_numbers(predictions.targets) * size + predictions.outputs.argmax(axis=1)
+    cells = class_numbers(predictions.targets) * size + predictions.scores.argmax(axis=1)
     return np.bincount(cells, predictions.weights, size * size).reshape(size, size)
 
 
@@ -88,4 +88,4 @@ def _claims(predictions: Predictions) -> tuple[Array, Array, str, str]:
         name = plain(task.classes[1])
         return outputs[:, 1], truth == 1, f"Probability of {name}", f"Share that are {name}"
     right = outputs.argmax(axis=1) == truth
-    return outputs.max(axis=1), right, "Probability of the predicted class", "Share that are right"
+    return outputs.max(axis=1), right, "Probability of the likeliest class", "Share that are right"

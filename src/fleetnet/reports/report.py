@@ -6,19 +6,20 @@ from functools import partial
 from typing import Any
 
 from fleetnet import plots
-from fleetnet.data.dataset import Dataset, PartName
+from fleetnet.data.dataset import Dataset, PartName, Parts
 from fleetnet.engine import Array
 from fleetnet.evaluation.assessment import assess
+from fleetnet.evaluation.checks import check_result
 from fleetnet.evaluation.estimates import Assessment
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.model.model import Model, as_model
-from fleetnet.notices import Notice, muted
+from fleetnet.notices import Notice, collecting, muted
 from fleetnet.plots.canvas import metric_name
 from fleetnet.reports import sections
 from fleetnet.reports.held_out import Judged, held_out, out_of_fold
 from fleetnet.reports.page import Page, Plot, Section, TableFigure
 from fleetnet.reports.trials import trials
-from fleetnet.reports.verdict import verdict
+from fleetnet.reports.verdict import overruled, verdict
 from fleetnet.studies.results import CrossValidation, Sweep
 
 _GIVE_TEST = "Give test rows for one to quote."
@@ -39,7 +40,7 @@ def write_report(
     rows: Any = None,
     title: str = "",
     facts: Mapping[str, Any] | None = None,
-    notices: Sequence[Notice] = (),
+    notices: Sequence[Notice] | None = None,
 ) -> None:
     """Writes a self-contained HTML page.
 
@@ -55,7 +56,7 @@ def write_report(
             judged rows: `test`, or else `valid`, or else `train`.
         title: The data's name.
         facts: Names and values to add under the title.
-        notices: What to list about the data.
+        notices: What to list about the data. By default, any leak or drift that it shows.
     """
     given: dict[PartName, Any] = {"train": train, "valid": valid, "test": test}
     train, valid, test = (x if x is None else Dataset.of_pair(x, name) for name, x in given.items())
@@ -66,8 +67,19 @@ def write_report(
             page = _sweep(result, train, valid, test, rows)
         else:
             page = _run(as_model(result), train, valid, test, assessment, rows)
-    page = replace(page, facts={**page.facts, **(facts or {})}, notices=notices)
+    if notices is None:
+        with collecting() as notices:
+            if train is not None and not isinstance(result, CrossValidation | Sweep):
+                _check(as_model(result), Parts(train, valid, test))
+    facts, judged = {**page.facts, **(facts or {})}, overruled(page.verdict, notices)
+    page = replace(page, facts=facts, verdict=judged, notices=notices)
     write_atomically(path, page.html(title))
+
+
+def _check(model: Model, parts: Parts[Dataset]) -> None:
+    with muted():
+        test = None if parts.test is None else assess(model, parts.test)
+    check_result(model, parts, test)
 
 
 def _run(

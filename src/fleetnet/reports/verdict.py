@@ -11,6 +11,7 @@ from fleetnet.methods.layers import Dropout
 from fleetnet.methods.losses import Quantile
 from fleetnet.model.history import History
 from fleetnet.model.recipe import Recipe
+from fleetnet.notices import Notice
 
 _RISE = 0.1
 """How far the validation loss may end above its lowest, as a share of that."""
@@ -23,7 +24,7 @@ _NEGLIGIBLE = 0.01
 
 
 class Verdict(NamedTuple):
-    kind: Literal["under-trained", "over-trained", "fine", "not judged"]
+    kind: Literal["under-trained", "over-trained", "fine", "not judged", "suspect", "drifting"]
     reason: str
     advice: str
 
@@ -40,6 +41,19 @@ def verdict(
     return found._replace(
         reason=f"{found.reason} The verdict holds for {count} of {len(verdicts)} networks."
     )
+
+
+def overruled(found: Verdict, notices: Sequence[Notice]) -> Verdict:
+    """Curves cannot show a leak or a drift, and either matters more than what they do show."""
+    if leak := next((notice for notice in notices if notice.kind == "leak"), None):
+        reason = f"The score may rest on a leak. {str(leak).rstrip('.')}."
+        return Verdict("suspect", reason, "Remove the leak, and train again.")
+    if drift := next((n for n in notices if n.kind == "drift" and n.column is None), None):
+        advice = (
+            "Expect errors like the test's or worse, and train again often, on the latest rows."
+        )
+        return Verdict("drifting", drift.message, advice)
+    return found
 
 
 def _judge(recipe: Recipe, history: History, estimates: Mapping[str, Estimate]) -> Verdict:

@@ -97,7 +97,7 @@ class Trial:
     validation: Assessment | CrossValidation | None
     """None if it diverged."""
     fitted: Model | None = None
-    """By folds, only a trial that wins or meets the test rows gets a fit of its own."""
+    """By folds or by time, a trial that wins or meets the test rows is trained on all the rest."""
     failure: str = ""
     test: Assessment | None = None
 

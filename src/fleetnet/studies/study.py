@@ -19,7 +19,7 @@ from fleetnet.model.model import Model
 from fleetnet.model.recipe import Recipe
 from fleetnet.notices import muted
 from fleetnet.studies.results import Fold
-from fleetnet.training.inference import task_name
+from fleetnet.training.inference import ignored_columns, task_name
 from fleetnet.training.train import train
 
 
@@ -59,7 +59,9 @@ class Study:
             data = data.converted(is_table=encodes.pop())
         task = task_name(recipes[0], data)
         data = replace(data, task=task).without_weightless_rows()
-        study = cls(data, task, Splitter.of(data, task, recipes[0].seed))
+        study = cls(
+            data, task, Splitter.of(data, task, recipes[0].seed, ignored_columns(recipes[0]))
+        )
         for recipe in recipes[1:]:
             study.require_task(recipe)
         return study
@@ -76,6 +78,10 @@ class Study:
         parts = hold_out(self.data, self.splitter, valid, as_held_out(test, "test"))
         final = Split(parts.train, parts.test, "tests")
         if parts.valid is not None:
+            if parts.valid.time is not None and parts.valid.is_part_of(parts.train):
+                # The latest rows choose, and then the winner must learn from them too.
+                both = np.union1d(parts.train.rows, parts.valid.rows)
+                final = final._replace(train=parts.train.subset(both))
             phrase = f"{parts.valid.count:,} validation rows"
             return [Split(parts.train, parts.valid, "validates")], final, phrase
         pairs, phrase = make_folds(parts.train, self.splitter, folds)

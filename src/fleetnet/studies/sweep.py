@@ -142,7 +142,8 @@ def _finished(
         raise DivergenceError(f"Every trial diverged. The last said: {trials[-1].failure}")
     trials, places = list(trials), ranking if test_all else ranking[:1]
     jobs = {place: Job(trials[place].recipe, len(study.splits) - 1) for place in places}
-    unfitted = [place for place in places if trials[place].fitted is None]
+    has_more_rows = study.splits[-1].train is not study.splits[0].train
+    unfitted = places if has_more_rows else []
 
     def receive(place: int, fit: Fit) -> None:
         if fit.model is None:
@@ -154,7 +155,7 @@ def _finished(
             trials[place] = replace(trials[place], test=test)
 
     for place in places:
-        if (model := trials[place].fitted) is not None:
+        if not has_more_rows and (model := trials[place].fitted) is not None:
             receive(place, study.recall(model, jobs[place], workers.threads))
     workers.run([jobs[place] for place in unfitted], lambda n, fit: receive(unfitted[n], fit))
     # A winner that diverges on all the rows gives way to the next.

@@ -182,3 +182,7 @@ def require_reachable(recipe: Recipe, targets: Array) -> None:
             "A single sigmoid output needs two classes, or targets between 0 and 1. "
             "Use a softmax output for more classes, or a linear one for regression."
         )
+
+
+def ignored_columns(recipe: Recipe) -> tuple[str | int, ...]:
+    return recipe.encoding.ignore if recipe.encoding else ()

@@ -1,5 +1,6 @@
 """Checks a data set against a recipe, and readies it: splits, encoding, scaling and weights."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from fleetnet.data.splits import Splitter
 from fleetnet.data.tasks import Classification, Regression, Task, class_numbers
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.methods.augmentation import Noise
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.settings import field_values
 from fleetnet.model.inputs import Inputs, require_names
@@ -38,6 +40,8 @@ class Problem:
     task: Task
     bags: list[Parts[Dataset]]
     """The training and the validation examples of each network."""
+    as_in_format_1: bool = False
+    """See `migration`."""
 
     def objective(self) -> Objective:
         """The loss of a new network, whose weights are all zero."""
@@ -52,14 +56,21 @@ class Problem:
 
 
 def prepare_problem(
-    recipe: Recipe, data: Dataset, valid: Dataset | None = None, start: Member | None = None
+    recipe: Recipe,
+    data: Dataset,
+    valid: Dataset | None = None,
+    start: Member | None = None,
+    *,
+    holds_out_rows: bool = True,
+    as_in_format_1: bool = False,
 ) -> Problem:
     """A member to `start` from keeps its encoding, its scaling and its labels."""
     is_table = recipe.encoding is not None if start is None else start.inputs.encoder is not None
     data = data.converted(is_table=is_table).without_weightless_rows()
     name = inference.task_name(recipe, data) if start is None else start.task.name
-    splitter = Splitter.of(data, name, recipe.seed)
-    if valid is None and recipe.holds_out_rows:
+    splitter = Splitter.of(data, name, recipe.seed, inference.ignored_columns(recipe))
+    splitter = splitter.ignoring_copies() if as_in_format_1 else splitter
+    if valid is None and holds_out_rows and recipe.holds_out_rows:
         bags = make_bags(data, splitter, recipe.bags, recipe.validation_fraction)
     else:
         bags = [Parts(data)] * recipe.bags
@@ -77,20 +88,24 @@ def prepare_problem(
     recipe = sized(recipe, bags[0].train.count, count_parameters(recipe.layers, inputs.shape))
     if start is None:
         recipe, task = inference.complete_recipe(recipe, name, data.y, inputs.shape)
-        inputs, task = _learn_scalings(recipe, inputs, task, replace(seen, X=matrix))
+        inputs, task = _learn_scalings(
+            recipe, inputs, task, replace(seen, X=matrix), as_in_format_1
+        )
     else:
         recipe, task = inference.complete_like(recipe, start.recipe), start.task
     examples = Dataset(matrix, task.encode(data.y), data.weights)
     inference.require_reachable(recipe, examples.y)
 
     factors = _class_factors(recipe, task, examples.subset(seen.rows))
+    if isinstance(task, Classification):
+        task = replace(task, class_weights=factors)
     given = None if valid is None else _weighted(as_examples(valid, inputs, task), factors)
 
     def ready(part: Dataset) -> Dataset:
         return _weighted(examples.subset(part.rows), factors)
 
     bags = [Parts(ready(bag.train), ready(bag.valid) if bag.valid else given) for bag in bags]
-    return Problem(recipe, inputs, task, bags)
+    return Problem(recipe, inputs, task, bags, as_in_format_1)
 
 
 def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "valid") -> Dataset:
@@ -133,15 +148,20 @@ def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
 
 
 def _learn_scalings(
-    recipe: Recipe, inputs: Inputs, task: Task, seen: Dataset
+    recipe: Recipe, inputs: Inputs, task: Task, seen: Dataset, as_in_format_1: bool
 ) -> tuple[Inputs, Task]:
+    def fit(matrix: Array, noise: float = 0.0) -> Scaling:
+        scaling = Scaling.fit(matrix, seen.rows, seen.weights)
+        return scaling if as_in_format_1 else scaling.tempered(matrix, seen.rows, noise)
+
     scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(seen.X))
     # Encoded columns have their scale already, and the numbers of categories must stay whole.
     has_categories = isinstance(first := recipe.layers[0], Embedding) and any(first.categories)
     if scales_inputs and inputs.encoder is None and not has_categories:
-        inputs = replace(inputs, scaling=Scaling.fit(seen.X, seen.rows, seen.weights))
+        noise = math.hypot(*(each.std for each in recipe.augment if isinstance(each, Noise)))
+        inputs = replace(inputs, scaling=fit(seen.X, noise))
     if scales_targets and isinstance(task, Regression):
-        task = replace(task, scaling=Scaling.fit(task.encode(seen.y), seen.rows, seen.weights))
+        task = replace(task, scaling=fit(task.encode(seen.y)))
     return inputs, task
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 from threading import Lock
 from typing import Any, get_args
 
@@ -15,6 +17,7 @@ from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.model.history import History
+from fleetnet.model.leaks import check_for_target_copies
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model, as_model
 from fleetnet.model.recipe import Recipe, as_recipe
@@ -22,6 +25,7 @@ from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
 from fleetnet.training.fit import fit_network
 from fleetnet.training.loop import Callback, Run
+from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.objective import Objective
 from fleetnet.training.problem import Problem, prepare_problem
 
@@ -57,7 +61,8 @@ def train(
             also keeps its encoding, its scaling, its labels and what was pruned.
         rows: The rows to use, if not all. Unlike `X[rows]`, it copies nothing.
         groups: A label for each row. Rows that share one are held out together.
-        time: A time for each row. The latest rows are the ones held out.
+        time: A time for each row. The latest rows are the ones held out, and once they have
+            chosen the length of training, the networks are trained afresh on all the rows.
         threads: The most threads to use; by default, one for each available core.
         executor: "compiled", or "numpy" for the slow reference.
         progress: Whether to show each epoch on standard error.
@@ -74,14 +79,14 @@ def train(
         as_recipe(recipe, data),
         None if valid is None else Dataset.of_pair(valid, "valid"),
     )
-    options = backend, progress, _listed(callbacks)
+    run = partial(_train, backend=backend, progress=progress, callbacks=_listed(callbacks))
     if weights is None or isinstance(weights, Sequence | Iterator | np.ndarray):
-        return Model([_train(prepare_problem(recipe, data, held), weights, *options, checkpoint)])
+        return Model([_train_member(recipe, data, held, weights, checkpoint, run)])
     start, members = as_model(weights), []
     for number, member in enumerate(start.members):
         own = recipe if len(start.members) == 1 else _recipe_for(member, recipe, start)
         path = checkpoint and (f"{checkpoint}-member-{number + 1}" if number else checkpoint)
-        trained = _train(prepare_problem(own, data, held, member), member, *options, path)
+        trained = _train_member(own, data, held, member, path, run)
         members.append(replace(trained, weight=member.weight))
     return Model(members)
 
@@ -92,13 +97,50 @@ def _recipe_for(member: Member, recipe: Recipe, model: Model) -> Recipe:
     return replace(recipe, layers=layers, bags=len(member.networks))
 
 
+def _train_member(
+    recipe: Recipe,
+    data: Dataset,
+    valid: Dataset | None,
+    start: Any,
+    checkpoint: PathLike | None,
+    run: Callable[[Problem, Any, PathLike | None], Member],
+) -> Member:
+    earlier = start if isinstance(start, Member) else None
+    if old_task := task_if_begun_in_format_1(checkpoint):
+        recipe = replace(recipe, task=recipe.task or old_task)
+    problem = prepare_problem(recipe, data, valid, earlier, as_in_format_1=bool(old_task))
+    inputs, held_out = problem.inputs, problem.bags[0].valid
+    if inputs.encoder or inputs.names:
+        check_for_target_copies(inputs, problem.task, data.converted(is_table=bool(inputs.encoder)))
+    member = run(problem, start, checkpoint)
+    if data.time is None or valid is not None or held_out is None or old_task:
+        return member
+    # The latest rows have chosen the length, and they say the most about what comes next.
+    epochs = max(round(fmean(map(_length_to_repeat, member.histories))), 1)
+    again = (
+        replace(problem.recipe, stop=(), epochs=epochs) if recipe.early_stopping else problem.recipe
+    )
+    problem = prepare_problem(again, data, None, earlier, holds_out_rows=False)
+    final = run(problem, start, checkpoint and f"{checkpoint}-all-rows")
+    ending = f"; then it was trained afresh on all the rows, for {final.recipe.epochs} epochs"
+    histories = [replace(each, stop_reason=each.stop_reason + ending) for each in member.histories]
+    recipe = replace(member.recipe, layers=final.recipe.layers)
+    return replace(final, recipe=recipe, histories=histories)
+
+
+def _length_to_repeat(history: History) -> float:
+    """An early epoch can be the best on later rows by luck alone, as when it overshoots a trend."""
+    return max(history.best_epoch, len(history) / 2)
+
+
 def _train(
     problem: Problem,
     start: Any,
+    checkpoint: PathLike | None,
+    *,
     backend: Backend,
     progress: bool,
     callbacks: list[Callback],
-    checkpoint: PathLike | None,
 ) -> Member:
     recipe, turn = problem.recipe, Lock()
 

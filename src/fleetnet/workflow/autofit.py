@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from time import perf_counter
@@ -13,6 +14,7 @@ from fleetnet.model.model import Model
 from fleetnet.model.recipe import Recipe
 from fleetnet.notices import collecting
 from fleetnet.threads import checked_threads
+from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.train import train
 from fleetnet.workflow.held_out import divide, usual_valid_share
 from fleetnet.workflow.loading import find_model
@@ -111,11 +113,19 @@ def autofit(
         collecting() as notices,
     ):
         unfinished = folder.unfinished_recipe() if folder and resume else None
+        if (
+            folder
+            and unfinished
+            and (task := task_if_begun_in_format_1(folder.checkpoint / "state"))
+        ):
+            unfinished, record = replace(unfinished, task=task), replace(record, ties_copies=False)
         setup = set_up(data, choice, read, options, start=earlier, unfinished=unfinished)
-        share = usual_valid_share(setup.recipe)
-        parts = divide(setup.source, options, read, setup.task, share, earlier)
+        share = usual_valid_share(setup.recipe, setup.source.parts.train)
+        parts = divide(setup.source, options, read, setup.task, share, earlier, record.ties_copies)
         parts = record.with_caveats(parts, earlier) if earlier else parts
-        experiment = Experiment(setup.source, parts, options, notices, threads, folder)
+        experiment = Experiment(
+            setup.source, parts, options, notices, threads, folder, record.ties_copies
+        )
         setup.announce(experiment.counts)
 
         began = perf_counter()

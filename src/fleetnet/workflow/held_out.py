@@ -29,6 +29,7 @@ def divide(
     task: TaskName,
     valid_share: float,
     model: Model | None = None,
+    ties_copies: bool = True,
 ) -> Parts[Dataset]:
     """An option decides if it is given, or else the data's own part, or else the usual share.
 
@@ -51,13 +52,14 @@ def divide(
             _require_usable(rows, part, data, task)
         return rows or usual
 
-    splitter = Splitter.of(data, task, options.split_seed or 0)
+    splitter = Splitter.of(data, task, options.split_seed or 0, source.encoding.get("ignore", ()))
+    splitter = splitter if ties_copies else splitter.ignoring_copies()
     return hold_out(data, splitter, held("valid", valid_share), held("test", TEST_SHARE))
 
 
-def usual_valid_share(recipe: Recipe) -> float:
-    """Rows for the learning curves, unless training holds out its own."""
-    return 0 if recipe.holds_out_rows else recipe.validation_fraction
+def usual_valid_share(recipe: Recipe, data: Dataset) -> float:
+    """Rows for the learning curves; but the latest rows are worth too much to be spent on those."""
+    return 0 if recipe.holds_out_rows or data.time is not None else recipe.validation_fraction
 
 
 def as_share(given: Any) -> float | None:

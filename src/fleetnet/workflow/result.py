@@ -9,6 +9,7 @@ from typing import Any
 from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.engine import Array
 from fleetnet.evaluation.assessment import assess
+from fleetnet.evaluation.checks import check_result
 from fleetnet.evaluation.estimates import Assessment
 from fleetnet.files import PathLike
 from fleetnet.model.model import Model
@@ -81,6 +82,7 @@ class Experiment:
     notices: Sequence[Notice]
     threads: int | None
     folder: RunFolder | None
+    ties_copies: bool = True
 
     @property
     def counts(self) -> dict[str, int]:
@@ -88,12 +90,17 @@ class Experiment:
 
     def finish(self, model: Model, seconds: float) -> Result:
         """Saves the model, before anything else can go wrong, and then scores it."""
-        record, folder = SplitRecord.of(model, self.parts, self.options), self.folder
+        record, folder = (
+            SplitRecord.of(model, self.parts, self.options, self.ties_copies),
+            self.folder,
+        )
         if folder is not None:
             folder.save(model.recipe, model, record.to_toml())
+        test = self.assess(model, self.parts.test)
+        check_result(model, self.parts, test, self.ties_copies)
         return Result(
             model,
-            self.assess(model, self.parts.test),
+            test,
             self.assess(model, self.parts.valid),
             self.notices,
             self.parts,

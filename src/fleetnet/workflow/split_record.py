@@ -30,16 +30,20 @@ class SplitRecord:
     """A digest of the rows that the training rows were drawn from."""
     test_rows: str = ""
     """A digest of the rows that training never saw."""
+    ties_copies: bool = True
+    """Whether copies of a row stayed on one side. In format 1 they did not."""
     flags: SplitOptions = SplitOptions()  # noqa: RUF009
 
     @classmethod
-    def of(cls, model: Model, parts: Parts[Dataset], options: SplitOptions) -> Self:
+    def of(
+        cls, model: Model, parts: Parts[Dataset], options: SplitOptions, ties_copies: bool
+    ) -> Self:
         """Rows that were given in memory cannot be found again, so they are not recorded."""
         names = parts.train.names
         test, valid = (_as_text(given) for given in (options.test, options.valid))
         flags = SplitOptions(names.group, names.time, None, test, valid, options.split_seed)
         unseen = _test_digest(parts) if parts.test and not parts.test.caveat else ""
-        return cls(_data_digest(parts.train, model), unseen, flags)
+        return cls(_data_digest(parts.train, model), unseen, ties_copies, flags)
 
     @classmethod
     def beside(cls, model: Any) -> Self:
@@ -50,7 +54,9 @@ class SplitRecord:
         if model_file(model).name != MODEL_FILE or not path.exists():
             return cls()
         try:
-            return TypeAdapter(cls).validate_python(tomllib.loads(path.read_text(encoding="utf-8")))
+            return TypeAdapter(cls).validate_python(
+                {"ties_copies": False} | tomllib.loads(path.read_text(encoding="utf-8"))
+            )
         except ValueError:
             raise InputError(f"{path} is damaged: delete it.") from None
 

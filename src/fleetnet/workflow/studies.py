@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.holdout import CHOOSING_SHARE
 from fleetnet.errors import InputError
+from fleetnet.evaluation.checks import check_result
 from fleetnet.evaluation.estimates import Assessment
 from fleetnet.files import PathLike
 from fleetnet.methods.settings import written
@@ -76,6 +77,7 @@ def run_cross_validation(
         result = comparison.first if comparison else cross_validate(recipe, rows, **options)
         seconds = perf_counter() - began
 
+        check_result(result.models[0], setup.source.parts, None)
         folder.save(recipe)
         _write_out_of_fold(result, rows, folder.path / PREDICTIONS)
         log_readings(result.models[0])
@@ -152,9 +154,12 @@ def run_pruning(
     recipe = read_recipe(choice.recipe or whole.recipe).with_settings(choice.settings)
     with run_folder(output, data, "pruned") as folder, collecting() as notices:
         source = load_labelled(data, read, options, Expected.by(whole))
-        parts = divide(source, options, read, whole.task.name, usual_valid_share(recipe), whole)
+        share = usual_valid_share(recipe, source.parts.train)
+        parts = divide(source, options, read, whole.task.name, share, whole, record.ties_copies)
         parts = record.with_caveats(parts, whole)
-        experiment = Experiment(source, parts, options, notices, threads, folder)
+        experiment = Experiment(
+            source, parts, options, notices, threads, folder, record.ties_copies
+        )
         if (epochs := pruning.get("epochs")) is None or epochs > 0:
             shown = replace(recipe, epochs=epochs or recipe.epochs)
             log.info(f"Recipe, for each round:\n{shown.describe()}")
