@@ -93,9 +93,8 @@ def _forward(layers, parameters, x):
         if isinstance(layer, fn.Dense):
             W, b = next(remaining)
             x = ACTIVATIONS[layer.activation](x.flatten(1) @ W + b)
-            continue
-        planes = x[:, None] if x.ndim == 3 else x.permute(0, 3, 1, 2)
-        if isinstance(layer, fn.Conv2D):
+        elif isinstance(layer, fn.Conv2D):
+            planes = x[:, None] if x.ndim == 3 else x.permute(0, 3, 1, 2)
             W, b = next(remaining)
             filters = W.permute(3, 2, 0, 1).clone(memory_format=torch.contiguous_format)
             padding = layer.padding
@@ -104,9 +103,18 @@ def _forward(layers, parameters, x):
             planes = F.conv2d(planes, filters, b, layer.stride, padding)
             x = ACTIVATIONS[layer.activation](planes.permute(0, 2, 3, 1))
         else:
-            pool = {fn.MaxPool: F.max_pool2d, fn.AvgPool: F.avg_pool2d}[type(layer)]
-            x = pool(planes, layer.size).permute(0, 2, 3, 1)
+            x = pooled(layer, x)
     return x.flatten(1)
+
+
+def pooled(layer, x):
+    if isinstance(layer, fn.GlobalAvgPool | fn.GlobalMaxPool):
+        pool = F.adaptive_avg_pool1d if type(layer) is fn.GlobalAvgPool else F.adaptive_max_pool1d
+        return pool(x.flatten(1, -2).mT, 1)[..., 0]
+    axes = 1 if layer.signal else 2
+    pool = getattr(F, f"{'max' if type(layer) is fn.MaxPool else 'avg'}_pool{axes}d")
+    planes = x[:, None] if x.ndim == axes + 1 else x.movedim(-1, 1)
+    return pool(planes, layer.size, layer.stride, layer.padding).movedim(1, -1)
 
 
 def _loss(loss, o, t):
