@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from pydantic import Field
 
 from fleetnet.engine import Values
 from fleetnet.errors import InputError
@@ -122,6 +123,35 @@ class AdamW(Adam):
         return super().update(w - self.learning_rate * self.weight_decay * w, g, mean, square)
 
 
+class Muon(AdamW):
+    """Steps along a matrix's momentum, with all of its singular values brought near 1.
+
+    That is for the hidden layers' weights. Biases, norms, embeddings and the output layer follow
+    AdamW, at the same rate.
+    """
+
+    learning_rate: Rate = 0.003
+    _: KW_ONLY
+    momentum: Momentum = 0.95
+    gain: Positive = 0.2
+    """About the root mean square of a matrix's step, over the rate. AdamW's is about 0.2."""
+    iterations: Annotated[int, Field(ge=1, le=100)] = 5
+
+    matrix_state: ClassVar = ("velocity",)
+
+    def coefficients(self, clock: Clock) -> dict[str, Values]:
+        return _under_one("momentum", super().coefficients(clock), clock)
+
+    def direction(self, w: Values, g: Values, velocity: Values) -> Values:
+        """What is to be orthogonalised, which is Nesterov's momentum; and the new state."""
+        velocity = self.momentum * velocity + g
+        return self.momentum * velocity + g, velocity
+
+    def update_matrix(self, w: Values, orthogonal: Values, longer_side: Values) -> Values:
+        step = self.gain * np.sqrt(longer_side) * orthogonal
+        return w - self.learning_rate * (step + self.weight_decay * w)
+
+
 class Adagrad(Optimizer):
     epsilon: Positive = 1e-10
 
@@ -163,5 +193,5 @@ class LBFGS(Setting):
     _: KW_ONLY  # it has no rate, so a first argument would be a mistake
     memory: Count = 10
     tolerance: NonNegative = 1e-7
-    """It has converged when no component of the gradient is larger."""
+    """It has converged when no component of the gradient is larger than this times the loss."""
     max_evaluations: Count = 15000

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Values, add_scaled, row_sum
+from fleetnet.engine import Array, Formula, Plan, Values, add_scaled, row_sum
 from fleetnet.engine.batches import Span
-from fleetnet.methods.optimizers import SGD, Optimizer
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.optimizers import SGD, Muon, Optimizer
+from fleetnet.methods.orthogonalization import orthogonalize
 from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.schedules import Clock
 from fleetnet.model.network import Network, Tensor
@@ -33,7 +35,14 @@ class Updates:
         ends = np.cumsum([0] + [len(tensor.values) for tensor in penalized])
         self._penalty = np.zeros(ends[-1], network.dtype)
         self._penalty_of = dict(zip(penalized, np.split(self._penalty, ends[1:]), strict=False))
-        self.state = {t: [t.zeros() for _ in optimizer.state] for t in network.trained}
+        self._orthogonalized = _hidden_matrices(network) if isinstance(optimizer, Muon) else []
+        self.state = {
+            t: [
+                t.zeros()
+                for _ in (Muon.matrix_state if t in self._orthogonalized else optimizer.state)
+            ]
+            for t in network.trained
+        }
         self.gradient_sums = {t: t.zeros() for t in network.trained} if sums_gradients else {}
         names = optimizer.coefficients(Clock(1, 1, np.arange(1.0, steps + 1)))
         self.coefficients = {name: np.zeros(steps, network.dtype) for name in names}
@@ -66,13 +75,42 @@ class Updates:
         plain = type(self.optimizer) is SGD and not self.optimizer.state and tensor.mask is None
         if plain and not (penalties.l1 or penalties.l2 or self.gradient_sums):
             plan.map(add_scaled, w, span.of_steps(self._descent), gradient, out=w)
+        elif tensor in self._orthogonalized:
+            direction = plan.array(w.shape)
+            self._plan_rule(plan, span, tensor, gradient, penalties, Muon.direction, direction)
+            self._plan_orthogonal_step(plan, span, tensor, direction)
         else:
-            self._plan_rule(plan, span, tensor, gradient, penalties)
+            self._plan_rule(plan, span, tensor, gradient, penalties, type(self.optimizer).update, w)
         penalties.constrain(plan, w)
 
-    def _plan_rule(
-        self, plan: Plan, span: Span, tensor: Tensor, gradient: Array, penalties: Penalties
+    def _plan_orthogonal_step(
+        self, plan: Plan, span: Span, tensor: Tensor, direction: Array
     ) -> None:
+        muon, w = self.optimizer, tensor.values
+        assert isinstance(muon, Muon)
+
+        def update(
+            w: Values, orthogonal: Values, side: Values, mask: Values, *now: Values
+        ) -> Values:
+            bound = muon.with_coefficients(dict(zip(self.coefficients, now, strict=True)))
+            return bound.update_matrix(w, orthogonal, side) * mask
+
+        orthogonal = orthogonalize(plan, direction, muon.iterations)
+        mask = 1.0 if tensor.mask is None else tensor.mask
+        columns = map(span.of_steps, self.coefficients.values())
+        plan.map(update, w, orthogonal, max(w.shape), mask, *columns, out=w)
+
+    def _plan_rule(
+        self,
+        plan: Plan,
+        span: Span,
+        tensor: Tensor,
+        gradient: Array,
+        penalties: Penalties,
+        rule: Formula,
+        out: Array,
+    ) -> None:
+        """`rule` is a method of the optimiser such as `update`. Its first result goes to `out`."""
         spared = () if tensor.declared.is_weight else self.optimizer.spares_biases
         names = [name for name in self.coefficients if name not in spared]
         state, total = self.state[tensor], self.gradient_sums.get(tensor)
@@ -91,7 +129,7 @@ class Updates:
             g = g if tensor.mask is None else g * mask
             if total is not None:
                 sums[0] += g
-            result = self.optimizer.with_coefficients(now).update(w, g, *before)
+            result = rule(self.optimizer.with_coefficients(now), w, g, *before)
             w, *after = result if isinstance(result, tuple) else (result,)
             return (w if tensor.mask is None else w * mask), *after, *sums
 
@@ -104,5 +142,12 @@ class Updates:
             *map(span.of_steps, columns),
             *kept,
             *meters,
-            out=[tensor.values, *kept, *meters],
+            out=[out, *kept, *meters],
         )
+
+
+def _hidden_matrices(network: Network) -> list[Tensor]:
+    """The matrices and filters that are trained, but for the output layer's and an embedding's."""
+    matrices = [t for t in network.tensors if t.declared.is_weight and t.values.ndim == 2]
+    embedded = network.of_layer(0) if isinstance(network.layers[0], Embedding) else []
+    return [t for t in matrices[:-1] if t in network.trained and t not in embedded]
