@@ -6,9 +6,11 @@ from fleetnet.plots.pictures import mistakes, weight_images
 from fleetnet.plots.regression import predicted_against_true, residuals
 from fleetnet.plots.scores import fold_scores, importance, learning_curve, sweep_scores
 from fleetnet.plots.squares import hinton, hinton_images
+from fleetnet.plots.surface import error_surface
 
 __all__ = [
     "confusion_matrix",
+    "error_surface",
     "fold_scores",
     "hinton",
     "hinton_images",

@@ -26,7 +26,7 @@ Measure: TypeAlias = Literal["loss", "error"]
 
 def training_curves(result: Any, measure: Measure = "loss", *, ax: Axes | None = None) -> Axes:
     """Training and validation curves for each network or fold, with the best epoch marked."""
-    _check(measure)
+    check_measure(measure)
     result = result if isinstance(result, CrossValidation) else as_model(result)
     ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
     histories = result.histories if isinstance(result, Model) else [m.history for m in models]
@@ -52,7 +52,7 @@ def sweep_curves(sweep: Sweep, measure: Measure = "loss", *, ax: Axes | None = N
     A trial scored by folds shows its first fold. If any has no validation curve, as some
     recipes' folds do not, the training curves are drawn.
     """
-    _check(measure)
+    check_measure(measure)
     ax, trials = axes(ax), [trial for trial in sweep.ranked if not trial.diverged]
     part = curves_part(sweep)
     field = f"{'valid' if part == 'validation' else 'train'}_{measure}"
@@ -96,7 +96,7 @@ def _short_label(trial: Trial) -> str:
     return ", ".join([*parts, f"seed {trial.recipe.seed}"] if trial.restart or not parts else parts)
 
 
-def _check(measure: str) -> None:
+def check_measure(measure: str) -> None:
     if measure not in ("loss", "error"):
         raise InputError(f"The measure must be 'loss' or 'error', not {measure!r}.")
 
