@@ -17,7 +17,7 @@ MIDDLE = SIDE // 2
 
 def augmented(images, *changes):
     plan = Plan(np.float64, Stream(np.array([7])))
-    result = plan.map(copy, augment(plan, plan.constant(images), changes))
+    result = plan.map(copy, augment(plan, plan.constant(images), changes)[0])
     plan.keep(result)
     build(plan).run()
     return result
@@ -102,7 +102,76 @@ def test_warps_in_a_row_add_up():
     assert set(moves.ravel()) == set(range(-4, 5))
 
 
-CHANGES = [fn.Shift(), fn.Affine(), fn.Elastic(), fn.Flip(), fn.Noise()]
+@pytest.mark.parametrize(
+    ("shape", "signal", "sides"),
+    [((4, 5, 3), None, 2), ((4, 5), None, 2), ((7, 3), True, 1), ((7,), None, 1)],
+)
+@pytest.mark.parametrize("size", [2, 3])
+def test_cutout_zeroes_a_patch_around_any_place(shape, signal, sides, size):
+    row, possible = np.random.default_rng(0).uniform(1, 2, shape), set()
+    for centre in np.ndindex(shape[:sides]):
+        cut = row.copy()
+        cut[*(slice(max(0, i - size // 2), i - size // 2 + size) for i in centre)] = 0
+        possible.add(cut.tobytes())
+    results = augmented(np.broadcast_to(row, (COUNT, *shape)), fn.Cutout(size, signal))
+    assert {result.tobytes() for result in results} == possible
+
+
+@pytest.mark.parametrize("alpha", [0.2, 1, 8])
+def test_mixup_draws_its_shares_from_the_beta_distribution(alpha):
+    shares = augmented(np.repeat([[0.0], [1.0]], 5000, axis=0), fn.Mixup(alpha))[:5000, 0]
+    assert stats.kstest(shares, lambda x: 2 * stats.beta(alpha, alpha).cdf(x)).pvalue > 1e-3
+
+
+def test_mixup_blends_targets_as_it_blends_rows():
+    """A linear map that fits the rows then fits their blends too."""
+    X, W = samples.numbers()[0], np.random.default_rng(1).normal(size=(7, 2))
+    recipe = replace(FROZEN, augment=[fn.Mixup(1), fn.Mixup(2)], standardize=False, batch_size=16)
+    model = fn.train(recipe, X, X @ W, weights=[(W, np.zeros(2))])
+    assert max(model.history.train_loss) < 1e-28
+
+
+@pytest.mark.parametrize("weights", [np.ones(4), np.array([0.2, 1.3, 0.5, 2.0])])
+def test_mixup_steps_along_both_labels_losses(weights):
+    """With a row of the identity for each class, the blended rows show the shares."""
+    recipe = replace(FROZEN, optimizer=fn.SGD(1), epochs=1)
+    recipe = replace(recipe, layers=[fn.Dense(4, "softmax")], label_smoothing=0.1)
+    seen = []
+
+    class Spy(fn.Augmentation):
+        def apply(self, plan, x):
+            seen.append(plan.map(copy, x))
+            plan.keep(seen[-1])
+            return x
+
+    recipe, start = replace(recipe, augment=[fn.Mixup(2), Spy()]), [(np.zeros((4, 4)), np.zeros(4))]
+    model = fn.train(recipe, np.eye(4), np.arange(4), weights=start, sample_weight=weights)
+    (blends,), of_each_label = seen, 0.25 - (0.9 * np.eye(4) + 0.1 / 4)
+    assert 0.5 <= blends.diagonal().min() <= blends.max() < 1
+    expected = -blends.T @ (blends * weights) @ of_each_label / 4
+    np.testing.assert_allclose(model.weights[0][0], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("change", [fn.Noise(3), fn.Shift(1), fn.Cutout(2), fn.Mixup(1)], ids=str)
+def test_changes_are_in_the_units_of_the_data(change):
+    """So one function of the raw rows has the same losses, with scaling or without."""
+    X, y = samples.classes(shape=(4, 4))
+    X, W = 5 + X * np.arange(1, 17).reshape(4, 4), np.random.default_rng(1).normal(0, 0.05, (16, 3))
+    recipe, flat = replace(FROZEN, augment=[change]), X.reshape(50, 16)
+    raw = fn.train(recipe, X, y, weights=[(W, np.zeros(3))])
+    same = [(W * flat.std(axis=0)[:, None], flat.mean(axis=0) @ W)]
+    scaled = fn.train(replace(recipe, standardize=True), X, y, weights=same)
+    assert scaled.history.train_loss == pytest.approx(raw.history.train_loss, rel=1e-9)
+
+
+def test_noise_keeps_the_digits_of_values_far_from_zero():
+    X, y = samples.classes()
+    recipe = replace(FROZEN, augment=[fn.Noise(0.1)], standardize=True, dtype="float32")
+    near, far = (fn.train(recipe, X + offset, y).history.train_loss for offset in (0, 1e9))
+    assert far == pytest.approx(near, rel=1e-5)
+
+
+CHANGES = [fn.Shift(), fn.Affine(), fn.Elastic(), fn.Flip(), fn.Noise(), fn.Cutout(), fn.Mixup()]
 FROZEN = fn.Recipe([fn.Output()], optimizer=fn.SGD(0), epochs=3, shuffle=False, dtype="float64")
 
 

@@ -126,3 +126,55 @@ def test_stopping_on_small_figures(rule):
     history = fit(optimizer=fn.SGD(0.05), l2=0.1, epochs=100, stop=[rule(0.01)]).history
     assert 5 < len(history) == expected < 100
     assert "0.01" in history.stop_reason
+
+
+@pytest.mark.parametrize("tolerance", [0, 1e-7])
+def test_lbfgs_goes_as_far_on_a_small_loss(tolerance):
+    best, small = np.linalg.lstsq(DESIGN, Y[:, 0])[0], 1e-9
+    recipe = replace(RECIPE, optimizer=fn.LBFGS(tolerance=tolerance), epochs=200)
+    model = fn.train(recipe, X, small * Y, weights=[(np.zeros((3, 1)), np.zeros(1))])
+    np.testing.assert_allclose(samples.flat(model.weights) / small, best, atol=1e-6)
+
+
+def averages(decay):
+    """After each epoch: the mean of the weights after every step, each by decay to its age."""
+    w, visited = START, []
+    for _, rows in steps():
+        visited.append(w := w - 0.3 * gradient(w, rows))
+    ends = range(4, 25, 4)
+    return [np.average(visited[:n], 0, decay ** np.arange(n)[::-1]) for n in ends]
+
+
+def loss(w, y=Y):
+    return 0.5 * np.mean((DESIGN @ w - y[:, 0]) ** 2)
+
+
+def test_the_model_is_the_moving_average_and_descent_is_undisturbed():
+    model = fit(optimizer=fn.SGD(0.3), weight_averaging=0.9)
+    np.testing.assert_allclose(samples.flat(model.weights), averages(0.9)[-1], atol=1e-12)
+    assert model.history.train_loss == fit(optimizer=fn.SGD(0.3)).history.train_loss
+
+
+def test_early_stopping_judges_and_keeps_the_average():
+    expected = averages(0.9)
+    y = (DESIGN @ expected[2])[:, None]
+    recipe = replace(RECIPE, optimizer=fn.SGD(0.3), weight_averaging=0.9, stop=fn.EarlyStopping(3))
+    model = fn.train(recipe, X, Y, valid=(X, y), weights=[(START[:3, None], START[3:])])
+    assert model.history.valid_loss == pytest.approx([loss(w, y) for w in expected], abs=1e-12)
+    np.testing.assert_allclose(samples.flat(model.weights), expected[2], atol=1e-12)
+
+
+def test_a_batch_in_pieces_is_averaged_too():
+    data, path = samples.numbers(rows=1100), []
+    recipe = replace(RECIPE, layers=[fn.Dense(2)], optimizer=fn.SGD(0.3), batch_size="full")
+    fn.train(recipe, *data, callbacks=lambda run: path.append(samples.flat(run.weights)))
+    model = fn.train(replace(recipe, weight_averaging=0.5), *data)
+    expected = np.average(path, 0, 2.0 ** np.arange(6))
+    np.testing.assert_allclose(samples.flat(model.weights), expected, atol=1e-12)
+
+
+def test_training_scores_at_the_end_of_each_epoch():
+    history = fit(optimizer=fn.SGD(0.3), train_scores="epoch_end").history
+    expected = np.array([loss(w) for w in averages(0.0)])
+    np.testing.assert_allclose(history.train_loss, expected, rtol=1e-9)
+    np.testing.assert_allclose(history.train_error, np.sqrt(2 * expected), rtol=1e-9)

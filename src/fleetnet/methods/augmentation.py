@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from fleetnet.engine import Array, Plan, Shape, Values
 from fleetnet.methods.convolution import as_images
+from fleetnet.methods.pooling import spatial_shape
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 
 Coordinates: TypeAlias = tuple[Array, Array]
@@ -16,6 +17,9 @@ Coordinates: TypeAlias = tuple[Array, Array]
 
 
 class Augmentation(Setting, abstract=True):
+    ignores_origin: ClassVar[bool] = False
+    """Whether adding a constant to a column before the change is the same as adding it after."""
+
     def apply(self, plan: Plan, x: Array) -> Array:
         raise NotImplementedError
 
@@ -28,7 +32,11 @@ class Warp(Augmentation, abstract=True):
         raise NotImplementedError
 
 
-def augment(plan: Plan, x: Array, augmentations: Sequence[Augmentation]) -> Array:
+def augment(
+    plan: Plan, x: Array, augmentations: Sequence[Augmentation]
+) -> tuple[Array, list[Array]]:
+    """The changed rows, and the shares of each `Mixup`, by which to `mix` their targets too."""
+    mixtures = []
     for are_warps, group in groupby(augmentations, lambda change: isinstance(change, Warp)):
         changes: list[Any] = list(group)
         if are_warps:
@@ -40,8 +48,21 @@ def augment(plan: Plan, x: Array, augmentations: Sequence[Augmentation]) -> Arra
             x = plan.resample(images, down, across).reshape(x.shape)
         else:
             for change in changes:
-                x = change.apply(plan, x)
-    return x
+                if isinstance(change, Mixup):
+                    mixtures.append(change.shares(plan, len(x)))
+                    x = mix(plan, x, mixtures[-1])
+                else:
+                    x = change.apply(plan, x)
+    return x, mixtures
+
+
+def mix(plan: Plan, batch: Array, shares: Array) -> Array:
+    """Blends each row with its partner: the first with the last, and so on inwards."""
+    rows = plan.reshape(batch, (len(batch), math.prod(batch.shape[1:])))
+    mixed = plan.map(
+        lambda own, other, share: own + share * (other - own), rows, rows[::-1], shares
+    )
+    return plan.reshape(mixed, batch.shape)
 
 
 def _per_image(plan: Plan, count: int, draws: int) -> list[Array]:
@@ -142,9 +163,57 @@ class Noise(Augmentation):
 
     std: NonNegative = 0.1
 
+    ignores_origin: ClassVar = True
+
     def apply(self, plan: Plan, x: Array) -> Array:
         def noisy(x: Values, std: Values, radius: Values, angle: Values) -> Values:
             return x + std * np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * math.pi * angle)
 
         draws = plan.uniform(x.shape), plan.uniform(x.shape)
         return plan.map(noisy, x, self.std, *draws)
+
+
+class Cutout(Augmentation):
+    """Zeroes a square of each image, or a stretch of each signal. It may hang over the edge."""
+
+    size: Count = 8
+    signal: bool | None = None
+    """Whether rows of two axes are (steps, channels), and not grey images. A recipe that has a
+    `Conv1D` fills this in."""
+
+    def apply(self, plan: Plan, x: Array) -> Array:
+        def outside(place: Values, draw: Values, side: Values, before: Values, size: Values) -> Any:
+            first = np.floor(draw * side) - before
+            return np.where((place < first) | (place >= first + size), 1.0, 0.0)
+
+        def outside_along(side: int, repeats: int) -> Array:
+            places = plan.constant(np.arange(side).repeat(repeats))
+            draws = plan.uniform((len(x), 1))
+            return plan.map(outside, places, draws, side, self.size // 2, self.size)
+
+        *height, width, channels = spatial_shape(x.shape[1:], self, self.signal or x.ndim == 2)
+        lines = plan.reshape(x, (len(x), math.prod(height), width * channels))
+        across = outside_along(width, channels)[:, None]
+        down = outside_along(height[0], 1)[..., None] if height else 0.0
+        cut = plan.map(lambda x, a, b: x * np.maximum(a, b), lines, down, across)
+        return plan.reshape(cut, x.shape)
+
+
+class Mixup(Augmentation):
+    """Blends each row, and its target, with another of its batch, by Beta(alpha, alpha)."""
+
+    alpha: Positive = 0.2
+
+    ignores_origin: ClassVar = True
+
+    def shares(self, plan: Plan, rows: int) -> Array:
+        """The partner's share of each row. It is the smaller one, so a row stays mostly itself."""
+
+        def share(radius: Values, angle: Values, alpha: Values) -> Values:
+            # Student's t of 2 alpha degrees, drawn by the polar method, maps onto this Beta.
+            inner = (1 - radius) ** (1 / alpha)
+            outer = (1 - inner) * np.cos(0.5 * math.pi * angle) ** 2
+            return 0.5 - 0.5 * np.sqrt(outer / (inner + outer))
+
+        draws = plan.uniform((rows,)), plan.uniform((rows,))
+        return plan.map(share, *draws, self.alpha)[:, None]

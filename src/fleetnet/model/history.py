@@ -10,8 +10,9 @@ from fleetnet.pickling import reduce_by_name
 class History:
     """Each list has an entry for each epoch; those for validation are empty without such rows.
 
-    Training figures are running means over an epoch's batches. Losses leave out the `penalty`,
-    which is taken at the epoch's end. An error is the misclassified share, or the RMSE.
+    Training figures are running means over an epoch's batches, unless the recipe's `train_scores`
+    is "epoch_end". Losses leave out the `penalty`, which is taken at the epoch's end. An error is
+    the misclassified share, or the RMSE.
     """
 
     train_loss: list[float] = field(default_factory=list)

@@ -15,7 +15,7 @@ from fleetnet.data.tasks import TaskName
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods import settings
-from fleetnet.methods.augmentation import Augmentation
+from fleetnet.methods.augmentation import Augmentation, Mixup
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Dropout, Layer, Output
@@ -106,6 +106,10 @@ class Recipe(Setting):
     """Fits the confidence of a softmax to the validation rows, if there are any."""
     encoding: Encoding | None = None
     """For a table with gaps, categories or dates. It is learnt from the training rows."""
+    weight_averaging: Fraction = 0.0
+    """The model is a moving average of the weights, which fades by this at each step: try 0.99."""
+    train_scores: Literal["running", "epoch_end"] = "running"
+    """The history's training figures: means over an epoch's batches, or measured at its end."""
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -122,6 +126,13 @@ class Recipe(Setting):
                 "LBFGS needs a fixed, unconstrained loss: "
                 "remove dropout, augmentation and max_norm, or use another optimizer."
             )
+        if isinstance(self.optimizer, LBFGS) and self.weight_averaging:
+            raise InputError("LBFGS has no noise to average out: remove `weight_averaging=`.")
+        if any(isinstance(change, Mixup) for change in self.augment):
+            if self.batch_size == 1:
+                raise InputError("Mixup blends the rows of a batch: use a larger `batch_size=`.")
+            if isinstance(first := self.layers[0], Embedding) and any(first.categories):
+                raise InputError("Mixup cannot blend embedded categories: remove it or Embedding.")
 
     @property
     def penalties(self) -> Penalties:

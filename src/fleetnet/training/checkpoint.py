@@ -74,9 +74,12 @@ class Checkpoint:
         self._method.steps_taken = saved["steps"]
 
     def _live_arrays(self) -> dict[str, Array]:
-        state = self._method.updates.state
-        return {
+        method, state = self._method, self._method.updates.state
+        arrays = {
             f"{tensor.key}.{slot}": array
-            for tensor in self._method.objective.network.tensors
+            for tensor in method.learner.network.tensors
             for slot, array in enumerate([tensor.values, *state.get(tensor, ())])
         }
+        if method.learner is not method.objective:
+            arrays |= {f"{t.key}.average": t.values for t in method.objective.network.tensors}
+        return arrays

@@ -10,14 +10,16 @@ from fleetnet.engine.batches import Backend, Batches, Span, spans
 from fleetnet.methods.optimizers import Optimizer
 from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.schedules import Clock
+from fleetnet.model.network import Tensor
 from fleetnet.model.scoring import Score
+from fleetnet.training.averaging import WeightAverage
 from fleetnet.training.objective import Epochs, Objective, RowScores
 from fleetnet.training.passes import Gradient
 from fleetnet.training.updates import Updates
 
 _LARGEST_WHOLE_BATCH = 1024
 """A larger batch is summed in pieces, which bounds its memory and keeps it in the cache."""
-_NOISE_STREAM = 2
+_NOISE_STREAM, _STATISTICS_STREAM = 2, 3
 
 
 class Descent:
@@ -32,6 +34,7 @@ class Descent:
         *,
         batch_size: int,
         penalties: Penalties = Penalties(),  # noqa: B008
+        weight_averaging: float = 0.0,
         seed: int = 0,
         backend: Backend = Backend(),  # noqa: B008
         sums_gradients: bool = False,
@@ -45,8 +48,13 @@ class Descent:
         self.batch_rows = np.minimum(self.batch_size, np.arange(rows, 0, -self.batch_size))
         """How many rows each step of an epoch takes."""
         self._steps = np.arange(1.0, len(self.batch_rows) + 1)
+        self._average = None
+        if weight_averaging:
+            self._average = WeightAverage(objective, weight_averaging, len(self._steps))
+        self.learner = self._average.learner if self._average else objective
+        """The objective whose weights take the steps."""
         self.updates = Updates(
-            network,
+            self.learner.network,
             optimizer,
             penalties,
             self.batch_rows / rows,
@@ -58,6 +66,11 @@ class Descent:
             self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, backend).run
         else:
             self._pass = self._pass_in_pieces(backend)
+        self._statistics = None
+        if self._average and network.needs_whole_batch:
+            self._statistics = self._average.statistics_pass(
+                examples, self.scores, self.batch_size, backend
+            )
 
     def minimize(self, run: Epochs) -> None:
         while not run.stopped:
@@ -66,8 +79,13 @@ class Descent:
     def epoch(self, number: int, epochs: int) -> tuple[Score, float]:
         """Visits every row once. Returns their running score, and the learning rate."""
         self.scores.order[:] = self.orders(number)
-        rate = self.updates.prepare(Clock(number, epochs, self._steps + self.steps_taken))
+        clock = Clock(number, epochs, self._steps + self.steps_taken)
+        rate = self.updates.prepare(clock)
+        if self._average:
+            self._average.prepare(clock.steps)
         self._pass(self.seed, _NOISE_STREAM, number)
+        if self._statistics:
+            self._statistics.run(self.seed, _STATISTICS_STREAM, number)
         self.steps_taken += len(self._steps)
         return self.objective.mean(self.examples, self.scores), rate
 
@@ -92,20 +110,25 @@ class Descent:
             span = span._replace(
                 first_row=span.first_row + 1 - self.batch_size, rows=self.batch_size
             )
-        gradients = self.objective.backpropagate(plan, self.examples, self.scores, span, span.rows)
+        gradients = self.learner.backpropagate(plan, self.examples, self.scores, span, span.rows)
         for tensor, gradient in gradients:
-            self.updates.plan(plan, span, tensor, gradient)
+            self._plan_update(plan, span, tensor, gradient)
+
+    def _plan_update(self, plan: Plan, span: Span, tensor: Tensor, gradient: Array) -> None:
+        self.updates.plan(plan, span, tensor, gradient)
+        if self._average:
+            self._average.plan(plan, span, tensor)
 
     def _pass_in_pieces(self, backend: Backend) -> Callable[..., None]:
-        network, scores = self.objective.network, self.scores
+        network, scores = self.learner.network, self.scores
         totals = [tensor.zeros() for tensor in network.trained]
         gradients = [
-            (span, Gradient(self.objective, self.examples, span.rows, backend, totals))
+            (span, Gradient(self.learner, self.examples, span.rows, backend, totals))
             for span in spans(len(scores.order), self.batch_size)
         ]
         plan = Plan(network.dtype)
         for tensor, total in zip(network.trained, totals, strict=True):
-            self.updates.plan(plan, Span(0, len(self._steps), 0, 0), tensor, total)
+            self._plan_update(plan, Span(0, len(self._steps), 0, 0), tensor, total)
         update = build(plan, *backend)
 
         def run(*entropy: int) -> None:

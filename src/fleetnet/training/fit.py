@@ -54,7 +54,18 @@ def fit_network(
     else:
         validate = ScoringPass(objective, held_out, backend)
     method, epochs = _method(recipe, objective, examples, seed, backend), int(recipe.epochs)
-    run = Run(method, epochs, validate=validate, rules=recipe.stop, callbacks=[callback], bag=bag)
+    # L-BFGS's figures are those at the end of its iterations already.
+    rescores = recipe.train_scores == "epoch_end" and isinstance(method, Descent)
+    rescore = ScoringPass(objective, examples, backend) if rescores else None
+    run = Run(
+        method,
+        epochs,
+        validate=validate,
+        rescore=rescore,
+        rules=recipe.stop,
+        callbacks=[callback],
+        bag=bag,
+    )
     if checkpoint is not None:
         _keep_checkpoint(run, problem, checkpoint)
     history = run.finish()
@@ -73,7 +84,7 @@ def _method(
                 "step of its line search: use LayerNorm, or another optimizer."
             )
         function = FullBatch(objective, examples, recipe.penalties, backend)
-        return QuasiNewton(function, recipe.optimizer)
+        return QuasiNewton(function, recipe.optimizer, stops_as_scipy=False)
     batch_size = recipe.rows_per_batch(len(examples.rows))
     return Descent(
         objective,
@@ -82,6 +93,7 @@ def _method(
         _orders(examples.rows, seed, recipe.shuffle and batch_size < len(examples.rows)),
         batch_size=batch_size,
         penalties=recipe.penalties,
+        weight_averaging=recipe.weight_averaging,
         seed=seed,
         backend=backend,
         sums_gradients=any(isinstance(rule, SmallGradient) for rule in recipe.stop),

@@ -25,6 +25,7 @@ _EXPLOSION = 1e6
 class Run:
     """A training run. After each epoch it is handed to the callbacks, which may steer it.
 
+    `rescore` gives the training figures to record, in place of the method's running means.
     A run that `may_diverge` goes on whatever its loss, and fails only if its final weights do.
     """
 
@@ -34,6 +35,7 @@ class Run:
         epochs: int,
         *,
         validate: Callable[[], Score] | None = None,
+        rescore: Callable[[], Score] | None = None,
         rules: Sequence[StoppingRule] = (),
         callbacks: Sequence[Callback] = (),
         bag: int = 0,
@@ -48,7 +50,7 @@ class Run:
         """With early stopping, all of the network's tensors after the best epoch so far."""
         self.loss_limit = math.inf
         self._may_diverge, self._kept_epoch = may_diverge, 0
-        self._validate, self._rules = validate, rules
+        self._validate, self._rescore, self._rules = validate, rescore, rules
         self._early = next((rule for rule in rules if isinstance(rule, EarlyStopping)), None)
         self._tracks_change = any(isinstance(rule, SmallUpdate) for rule in rules)
         self._before: list[Array] = []
@@ -97,7 +99,7 @@ class Run:
         return self.history
 
     def end_epoch(self, score: Score, learning_rate: float) -> None:
-        history = self.history
+        history, score = self.history, self._rescore() if self._rescore else score
         history.train_loss.append(score.loss)
         history.train_error.append(score.error)
         history.learning_rate.append(learning_rate)

@@ -5,18 +5,19 @@ gives it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Task
-from fleetnet.engine import Array, Plan, Values
+from fleetnet.engine import Array, Plan, Stream, Values
 from fleetnet.engine.batches import Span
 from fleetnet.errors import InputError
-from fleetnet.methods.augmentation import Augmentation, augment
+from fleetnet.methods.augmentation import Augmentation, augment, mix
 from fleetnet.methods.layers import Arrays
 from fleetnet.methods.losses import Loss
 from fleetnet.model.inputs import Inputs
@@ -41,6 +42,8 @@ class Objective:
     loss: Loss
     label_smoothing: float = 0.0
     augmentations: Sequence[Augmentation] = ()
+    augments_after_scaling: bool = False
+    """For going on from a checkpoint of format 1. Otherwise, changes are in the data's units."""
 
     def __post_init__(self) -> None:
         if not self.network.trained:
@@ -60,17 +63,32 @@ class Objective:
         """Plans the scoring of a batch, without dropout, augmentation or smoothing."""
         x = self.inputs.gather(plan, examples.X, span.of_rows(scores.order))
         passes = self._scoring[1].forward(plan, x, training=False)
-        self._compare(plan, passes[-1], examples, scores, span, share=None)
+        self._compare(plan, passes[-1], examples, scores, span)
 
     def backpropagate(
         self, plan: Plan, examples: Dataset, scores: RowScores, span: Span, batch_size: int
     ) -> Iterator[tuple[Tensor, Array]]:
         """Plans both passes, and yields the gradients of the loss summed over `batch_size`."""
-        x = self.inputs.gather(plan, examples.X, span.of_rows(scores.order))
-        x = augment(plan, x, self.augmentations)
+        x, mixtures = self.training_inputs(plan, examples, span.of_rows(scores.order))
         passes = self._scoring[1].forward(plan, x, training=True)
-        gradient = self._compare(plan, passes[-1], examples, scores, span, share=1 / batch_size)
+        gradient = self._compare(plan, passes[-1], examples, scores, span, 1 / batch_size, mixtures)
         return self._scoring[1].backward(plan, passes, gradient)
+
+    def training_inputs(
+        self, plan: Plan, examples: Dataset, rows: Stream
+    ) -> tuple[Array, list[Array]]:
+        """Plans a batch's fetching, augmentation and scaling. It returns what `augment` does."""
+        scaling, changes = self.inputs.scaling, self.augmentations
+        if scaling is None or not changes or self.augments_after_scaling:
+            return augment(plan, self.inputs.gather(plan, examples.X, rows), changes)
+        # Gathering centres in float64, which keeps the digits of values such as timestamps.
+        early = scaling.centre * all(change.ignores_origin for change in changes)
+        centred = replace(self.inputs, scaling=Scaling(early, np.ones_like(scaling.spread)))
+        x, mixtures = augment(plan, centred.gather(plan, examples.X, rows), changes)
+        late, scale = (plan.constant(v) for v in (scaling.centre - early, 1 / scaling.spread))
+        flat = plan.reshape(x, (len(x), len(scale)))
+        scaled = plan.map(lambda x, centre, scale: (x - centre) * scale, flat, late, scale)
+        return plan.reshape(scaled, x.shape), mixtures
 
     def _compare(
         self,
@@ -79,33 +97,39 @@ class Objective:
         examples: Dataset,
         scores: RowScores,
         span: Span,
-        share: float | None,
+        share: float | None = None,
+        mixtures: Sequence[Array] = (),
     ) -> Array:
         """Plans each row's loss and error and, given its `share` of the batch, its gradient."""
         task, rows, scorer = self.task, span.of_rows(scores.order), self._scoring[0]
         smoothing = self.label_smoothing if share is not None else 0
-        numbered = examples.y.shape[1] != task.outputs
 
         def compare(z: Values, given: Values, per_output: Values, *numbers: Values) -> Values:
             weight, share_of_batch, smoothed, floor = numbers
-            exact = np.where(given == per_output, 1.0, 0.0) if numbered else given
+            exact = _one_hot(given, per_output) if numbered else given
             t = exact * (1 - smoothed) + floor if smoothing else exact
             loss, gradient = scorer.row_loss(z, t)
             both = loss, scorer.row_error(z, exact, per_output)
             return both if share is None else (*both, gradient * (weight * share_of_batch))
 
         z = plan.reshape(last.y, (span.rows, task.outputs))
-        targets = plan.gather(examples.y, rows)
-        weights = 1.0
+        targets, per_output = plan.gather(examples.y, rows), plan.constant(task.per_output())
+        if numbered := examples.y.shape[1] != task.outputs:
+            targets = targets[:, 0, None]
+        weights: Any = 1.0
         if examples.weights is not None and share is not None:
             weights = plan.gather(examples.weights[:, None], rows)[:, 0, None]
+        if mixtures and numbered:
+            targets, numbered = plan.map(_one_hot, targets, per_output), False
+        for shares in mixtures:
+            targets, weights = _mixed(plan, targets, weights, shares)
         gradient = plan.array(z.shape)
         columns = [span.of_rows(column)[:, None] for column in scores.table]
         plan.map(
             compare,
             z,
-            targets[:, 0, None] if numbered else targets,
-            plan.constant(task.per_output()),
+            targets,
+            per_output,
             weights,
             share or 0.0,
             smoothing,
@@ -113,6 +137,19 @@ class Objective:
             out=columns if share is None else [*columns, gradient],
         )
         return gradient
+
+
+def _one_hot(number: Values, numbers: Values) -> Values:
+    return np.where(number == numbers, 1.0, 0.0)
+
+
+def _mixed(plan: Plan, targets: Array, weights: Any, shares: Array) -> tuple[Array, Any]:
+    """Each of a pair counts by its share times its weight, so classes keep their total weights."""
+    if isinstance(weights, float):
+        return mix(plan, targets, shares), weights
+    weighted = mix(plan, plan.map(np.multiply, targets, weights), shares)
+    weights = mix(plan, weights, shares)
+    return plan.map(np.divide, weighted, weights), weights
 
 
 class Epochs(Protocol):

@@ -57,9 +57,14 @@ class FullBatch:
 
 
 class QuasiNewton:
-    def __init__(self, function: FullBatch, settings: LBFGS) -> None:
+    """SciPy's own tests of convergence are absolute, so they end a small loss's run too soon.
+
+    Unless it `stops_as_scipy`, the tolerance is relative to the loss, and any progress counts.
+    """
+
+    def __init__(self, function: FullBatch, settings: LBFGS, stops_as_scipy: bool = True) -> None:
         self.objective, self.penalties = function.objective, function.penalties
-        self.function, self.settings = function, settings
+        self.function, self.settings, self._stops_as_scipy = function, settings, stops_as_scipy
         self.result: Any = None
         """SciPy's account of the last minimisation."""
         self._slope = np.zeros(1)
@@ -72,6 +77,9 @@ class QuasiNewton:
             return value
 
         def after_iteration(intermediate_result: Any) -> None:
+            least = self.settings.tolerance * abs(intermediate_result.fun)
+            if not self._stops_as_scipy and self.largest_gradient() <= least:
+                run.stop("L-BFGS converged")
             run.end_epoch(self.function.score, math.nan)
             if run.stopped:
                 raise StopIteration
@@ -82,6 +90,8 @@ class QuasiNewton:
             "gtol": self.settings.tolerance,
             "maxfun": self.settings.max_evaluations,
         }
+        if not self._stops_as_scipy:
+            options |= {"gtol": 0, "ftol": 0}
         with np.errstate(all="ignore"):  # a line search may try a step that overflows
             self.result = minimize(
                 evaluate,
