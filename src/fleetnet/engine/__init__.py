@@ -3,6 +3,8 @@
 from typing import Literal, Protocol, TypeAlias
 
 from fleetnet.engine.arrays import Array, Shape, SparseRows, Stream, allocate, allocate_copy
+from fleetnet.engine.derivatives import derive
+from fleetnet.engine.formula_derivatives import WithDerivative, gradient_at
 from fleetnet.engine.formulas import Formula, Values, add_scaled, copy, erf, row_max, row_sum, trace
 from fleetnet.engine.plan import Plan
 
@@ -16,12 +18,15 @@ __all__ = [
     "SparseRows",
     "Stream",
     "Values",
+    "WithDerivative",
     "add_scaled",
     "allocate",
     "allocate_copy",
     "build",
     "copy",
+    "derive",
     "erf",
+    "gradient_at",
     "row_max",
     "row_sum",
     "trace",

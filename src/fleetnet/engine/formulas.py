@@ -13,6 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fleetnet.errors import InputError
+
 Values: TypeAlias = Any
 """What a formula computes with: an array, a number, or a symbol while it is traced."""
 
@@ -49,6 +51,12 @@ class Trace(NamedTuple):
         return any(step[0] in REDUCTIONS for step in self.steps)
 
 
+_steady: set[Trace] = set()
+"""The traces that have come out the same many times."""
+_RETRACES = 12  # a tossed coin passes for steady once in 4,096 times
+_HOW_TO_DRAW = "For random numbers, give the formula plan.uniform(shape) as an argument."
+
+
 def row_sum(x: Values) -> Values:
     """The sum over the last axis, which stays as an axis of length 1."""
     return x.record("row_sum", x) if isinstance(x, Symbol) else x.sum(axis=-1, keepdims=True)
@@ -80,16 +88,55 @@ def copy(x: Values) -> Values:
 
 
 def trace(formula: Formula, arity: int) -> Trace:
+    traced = _trace_once(formula, arity)
+    if traced not in _steady:
+        if any(_trace_once(formula, arity) != traced for _ in range(_RETRACES)):
+            raise InputError(
+                "A formula changes from call to call, as it does if it draws a random number. It "
+                f"is compiled once, which would freeze that value. {_HOW_TO_DRAW}"
+            )
+        _steady.add(traced)
+    return traced
+
+
+def _trace_once(formula: Formula, arity: int) -> Trace:
     steps: dict[tuple[Any, ...], int] = {}
     symbols = [Symbol(steps, ("input", index)) for index in range(arity)]
     results = formula(*symbols)
     results = results if isinstance(results, tuple) else (results,)
     positions = tuple(_as_symbol(steps, result).position for result in results)
-    needed = set(positions)
-    for step, position in reversed(steps.items()):
-        if position in needed:
-            needed.update(_sources(step))
+    needed = _needed(tuple(steps), positions)
     return Trace(tuple(steps), positions, tuple(i for i in range(arity) if i in needed))
+
+
+def _needed(steps: Sequence[tuple[Any, ...]], results: Sequence[int]) -> set[int]:
+    needed = set(results)
+    for position in reversed(range(len(steps))):
+        if position in needed:
+            needed.update(_sources(steps[position]))
+    return needed
+
+
+def evaluate(traced: Trace, *inputs: Values) -> Values:
+    """Runs a trace as the formula that it stands for, on arrays or on symbols."""
+    symbol = next((x for x in inputs if isinstance(x, Symbol)), None)
+    values: dict[int, Values] = {}
+    for position in sorted(_needed(traced.steps, traced.results)):
+        name, *arguments = traced.steps[position]
+        operands = [values[source] for source in traced.sources(position)]
+        if name == "input":
+            values[position] = inputs[arguments[0]]
+        elif name == "constant":
+            values[position] = float.fromhex(arguments[0])
+        elif symbol is not None:
+            values[position] = symbol.record(name, *operands)
+        elif name in REDUCTIONS:  # a value that a row shares counts once for each element
+            whole, *_ = np.broadcast_arrays(*operands, *inputs)
+            values[position] = (row_sum if name == "row_sum" else row_max)(whole)
+        else:
+            values[position] = (erf if name == "erf" else getattr(np, name))(*operands)
+    results = tuple(values[position] for position in traced.results)
+    return results[0] if len(results) == 1 else results
 
 
 def _sources(step: tuple[Any, ...]) -> tuple[int, ...]:
@@ -151,7 +198,9 @@ def _as_symbol(steps: dict[tuple[Any, ...], int], value: Values) -> Symbol:
     if isinstance(value, Symbol):
         return value
     if not isinstance(value, Real):
-        raise TypeError(f"A formula works on its arguments and on numbers, not on {value!r}.")
+        raise TypeError(
+            f"A formula works on its arguments and on numbers, not on {value!r}. {_HOW_TO_DRAW}"
+        )
     return Symbol(steps, ("constant", float(value).hex()))
 
 

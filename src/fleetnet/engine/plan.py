@@ -18,6 +18,7 @@ from fleetnet.engine.arrays import (
     allocate_copy,
     buffer_of,
     memory_of,
+    overlap,
 )
 from fleetnet.engine.operations import (
     Gather,
@@ -28,6 +29,7 @@ from fleetnet.engine.operations import (
     RandomUniform,
     Resample,
 )
+from fleetnet.engine.views import contiguous_cover, mirror_length, mirrored
 
 _SALT_STEP = 0x1E3779B97F4A7C15
 
@@ -70,6 +72,25 @@ class Plan:
 
     def is_temporary(self, operand: Operand | SparseRows) -> bool:
         return id(buffer_of(memory_of(operand))) in self._temporaries
+
+    @property
+    def latest(self) -> Operation | None:
+        """A mark for `since` and `as_after`."""
+        return self.operations[-1] if self.operations else None
+
+    def since(self, mark: Operation | None) -> list[Operation]:
+        return self.operations[0 if mark is None else self.operations.index(mark) + 1 :]
+
+    def as_after(self, mark: Operation | None, array: Any) -> Any:
+        """The array as it was at the mark: itself or, if overwritten since, a copy made then."""
+        later = self.since(mark)
+        written = (memory_of(x) for operation in later for x in operation.writes)
+        if not isinstance(array, np.ndarray) or not any(overlap(x, array) for x in written):
+            return array
+        mirror, source = self.array((mirror_length(array),)), contiguous_cover(array)
+        self.map(formulas.copy, source, out=mirrored(source, mirror))
+        self.operations.insert(-len(later), self.operations.pop())
+        return mirrored(array, mirror)
 
     def product(
         self,

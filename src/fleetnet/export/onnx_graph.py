@@ -67,6 +67,8 @@ class GraphValue:
 
 
 class Graph:
+    latest = None
+
     def __init__(self, dtype: DTypeLike) -> None:
         self.dtype = np.dtype(dtype)
         self.nodes: list[onnx.NodeProto] = []
@@ -97,6 +99,10 @@ class Graph:
         """For the operators that onnxruntime does not have in float64."""
         narrow = (self.cast(x, np.float32) for x in inputs)
         return self.cast(self.node(operator, *narrow, **details), self.dtype)
+
+    def since(self, mark: None) -> list[Any]:
+        """Nothing is noted for a backward pass."""
+        return []
 
     def array(self, shape: Shape) -> GraphValue:
         return GraphValue(self, "", shape, self.dtype)

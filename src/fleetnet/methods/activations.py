@@ -4,22 +4,30 @@ import math
 
 import numpy as np
 
-from fleetnet.engine import Values, erf, row_max, row_sum
-from fleetnet.methods.settings import Setting, find
+from fleetnet.engine import Values, erf, gradient_at, row_max, row_sum
+from fleetnet.methods.settings import Setting, find, overrides_without
 
 
 class Activation(Setting, abstract=True):
-    """Subclass it with `function` and `slope`, written as NumPy arithmetic."""
+    """Subclass it with `function`, written as NumPy arithmetic. The rest is derived from that."""
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        for name in ("slope", "backward"):
+            if overrides_without(cls, "function", name):
+                setattr(cls, name, getattr(Activation, name))
 
     def function(self, z: Values) -> Values:
         raise NotImplementedError
 
     def slope(self, z: Values, y: Values) -> Values:
         """dy/dz. Where it needs only y, the layer does not store z."""
-        raise NotImplementedError
+        return gradient_at(self.function, z, y=y, dy=1.0)
 
     def backward(self, dy: Values, z: Values, y: Values) -> Values:
         """The gradient at z, from the gradient at y."""
+        if type(self).slope is Activation.slope:
+            return gradient_at(self.function, z, y=y, dy=dy)
         return dy * self.slope(z, y)
 
 

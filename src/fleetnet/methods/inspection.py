@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from fleetnet.engine import Array, Executor, Plan, Stream, build, copy
+from fleetnet.engine import Array, Executor, Plan, Shape, Stream, build, copy
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import as_activation
-from fleetnet.methods.layers import Arrays, Layer
+from fleetnet.methods.layer_arrays import Arrays
 from fleetnet.methods.losses import Loss, natural_loss
 from fleetnet.methods.settings import find
+
+
+class Runnable(Protocol):
+    def parameters(self, input_shape: Shape) -> dict[str, Any]: ...
+    def forward(self, plan: Plan, v: Arrays) -> None: ...
+    def backward(self, plan: Plan, v: Arrays) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,11 @@ class LayerResult:
     """The gradient at the pre-activation, for a layer that has one."""
     input_gradients: Array | None = None
     gradients: tuple[Array, ...] = ()
-    """One for each parameter, summed over the rows."""
+    """One for each parameter that is not state, summed over the rows."""
 
 
 def run_layer(
-    layer: Layer,
+    layer: Runnable,
     x: Any,
     weights: Sequence[Any] = (),
     *,
@@ -69,10 +75,14 @@ def run_layer(
         loss = find(loss, Loss)()
     loss = loss or natural_loss(as_activation(getattr(layer, "activation", "linear")))
     v.dy = plan.map(copy, given) if target is None else plan.map(loss.gradient, v.y, given)
+    trained = {
+        name: parameter.shape for name, parameter in declared.items() if parameter.is_trained
+    }
+    v.wanted = [*trained, "x"]
     layer.backward(plan, v)
     deltas = kept("delta") if hasattr(v, "delta") else None
     dx = kept("dx") if hasattr(v, "dx") else None
-    gradients = [kept(f"d{name}") for name in declared]
+    gradients = [kept(f"d{name}") for name in trained]
     build(plan, executor).run()
-    shaped = tuple(g.reshape(shape) for g, shape in zip(gradients, shapes, strict=True))
+    shaped = tuple(g.reshape(shape) for g, shape in zip(gradients, trained.values(), strict=True))
     return LayerResult(outputs, deltas, None if dx is None else dx.reshape(input_shape), shaped)

@@ -1,38 +1,20 @@
-"""Layers, and with them backpropagation: each lists its forward and its backward operations."""
+"""Layers, and with them backpropagation: each lists its operations, forward and perhaps back."""
 
+from collections.abc import Iterator
+from dataclasses import field
 from math import prod
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Shape, SparseRows, Values, trace
+from fleetnet.engine import Array, Plan, Shape, SparseRows, Values, WithDerivative, trace
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation, Linear, as_activation
 from fleetnet.methods.initializers import Fans, Gaussian, Initializer, suited_to
-from fleetnet.methods.settings import Count, Fraction, Setting, is_built_in
-
-if TYPE_CHECKING:
-    from fleetnet.methods.inspection import LayerResult
-
-
-class Arrays(SimpleNamespace):
-    """A layer's named arrays for one batch.
-
-    `forward` finds its input `x`, its parameters (such as `W` and `b`) and the flag `training`,
-    and sets its output `y`. `backward` also finds `dy`, the gradient of the loss at `y`, and sets
-    `dx` and a gradient for each parameter (`dW`, `db`). Either may store more.
-    """
-
-    def result(self, name: str, layer: "Layer", plan: Plan) -> Array:
-        """An array that the layer was to set. Plain NumPy would have filled it only once."""
-        array: Array | None = getattr(self, name, None)
-        if array is None or not (array is self.x or plan.is_temporary(array)):
-            raise InputError(
-                f"{layer} must set v.{name} to the result of an operation of the plan, such as "
-                "plan.map(formula, v.x) or plan.product(a, b). The arrays hold no values yet."
-            )
-        return array
+from fleetnet.methods.inspection import LayerResult, run_layer
+from fleetnet.methods.layer_arrays import Arrays as Arrays
+from fleetnet.methods.layer_arrays import with_derived_backward
+from fleetnet.methods.settings import Count, Fraction, Setting, is_built_in, overrides_without
 
 
 class Parameter(NamedTuple):
@@ -48,7 +30,23 @@ class Parameter(NamedTuple):
 
 
 class Layer(Setting, abstract=True):
-    """Shapes leave out the first axis, which runs over the rows of the batch."""
+    """Shapes leave out the first axis, which runs over the rows of the batch.
+
+    A class that defines `forward` without `backward` gets one that is derived from it.
+    """
+
+    frozen: bool = field(default=False, kw_only=True, repr=False)
+    """Whether training leaves its parameters as they are."""
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if overrides_without(cls, "forward", "backward"):
+            cls.forward, cls.backward = with_derived_backward(cls.forward)  # type: ignore[method-assign, assignment]
+
+    @property
+    def mixes_rows(self) -> bool:
+        """Whether a row's outputs in training depend on the other rows of its batch."""
+        return False
 
     def output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -62,15 +60,26 @@ class Layer(Setting, abstract=True):
     def backward(self, plan: Plan, v: Arrays) -> None:
         raise NotImplementedError
 
-    def run(self, x: Any, weights: Any = (), **options: Any) -> "LayerResult":
-        """Runs this layer alone on NumPy arrays. See `inspection.run_layer` for the options."""
-        from fleetnet.methods.inspection import run_layer
+    def gradients(self, plan: Plan, v: Arrays) -> Iterator[tuple[str, Array]]:
+        """Plans the backward pass, and yields the gradient of each name in `v.wanted`."""
+        self.backward(plan, v)
+        for name in v.wanted:
+            yield name, v.result(f"d{name}", self, plan)
 
+    def run(self, x: Any, weights: Any = (), **options: Any) -> LayerResult:
+        """Runs this layer alone on NumPy arrays. See `inspection.run_layer` for the options."""
         return run_layer(self, x, weights, **options)
 
 
-class Weighted(Layer, abstract=True):
-    """A layer of units that each apply an activation to a weighted sum, z."""
+def require_dense(x: Array | SparseRows, layer: Layer) -> None:
+    if isinstance(x, SparseRows):
+        raise InputError(
+            f"{type(layer).__name__} cannot take sparse inputs: put a Dense layer first."
+        )
+
+
+class Activated(Layer, abstract=True):
+    """A layer that ends by applying an activation to its z."""
 
     if TYPE_CHECKING:
 
@@ -82,23 +91,27 @@ class Weighted(Layer, abstract=True):
         if not is_built_in(type(activation)):  # its name would mean nothing to a worker process
             object.__setattr__(self, "activation", activation)
 
-    def weights_and_bias(self, shape: Shape, fans: Fans) -> dict[str, Parameter]:
-        return {
-            "W": Parameter(shape, suited_to(as_activation(self.activation)), fans),
-            "b": Parameter(shape[-1:], Gaussian(0), is_weight=False),
-        }
-
     def activate(self, plan: Plan, v: Arrays) -> Array:
         f = as_activation(self.activation)
         if isinstance(f, Linear):
             return v.z
         needs_z = 1 in trace(f.backward, 3).inputs
-        return plan.map(f.function, v.z, out=None if needs_z else v.z)
+        return plan.map(WithDerivative(f.function, f.backward), v.z, out=None if needs_z else v.z)
 
     def delta(self, plan: Plan, v: Arrays) -> Array:
         """The gradient of the loss at z."""
         f = as_activation(self.activation)
         return v.dy if isinstance(f, Linear) else plan.map(f.backward, v.dy, v.z, v.y, out=v.dy)
+
+
+class Weighted(Activated, abstract=True):
+    """A layer of units whose z is a weighted sum."""
+
+    def weights_and_bias(self, shape: Shape, fans: Fans) -> dict[str, Parameter]:
+        return {
+            "W": Parameter(shape, suited_to(as_activation(self.activation)), fans),
+            "b": Parameter(shape[-1:], Gaussian(0), is_weight=False),
+        }
 
 
 class Dense(Weighted):

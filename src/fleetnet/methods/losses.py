@@ -5,25 +5,32 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from fleetnet.engine import Array, Values, row_max, row_sum
+from fleetnet.engine import Array, Values, gradient_at, row_max, row_sum
 from fleetnet.methods.activations import Activation, Exp, Sigmoid, Softmax, sigmoid
-from fleetnet.methods.settings import Positive, Setting
+from fleetnet.methods.settings import Positive, Setting, overrides_without
 
 _TINY = 1e-30
 """Keeps a logarithm and its slope finite where an output has rounded to zero."""
 
 
 class Loss(Setting, abstract=True):
-    """Subclass it with `value` and `gradient`, written as NumPy arithmetic."""
+    """Subclass it with `value`, written as NumPy arithmetic. `gradient` is derived from that."""
 
     partner: ClassVar[type[Activation] | None] = None
     """The output activation for which `from_logits` is used."""
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if overrides_without(cls, "value", "gradient"):
+            cls.gradient = Loss.gradient  # type: ignore[method-assign]
+        if overrides_without(cls, "value", "from_logits"):
+            cls.partner = None
 
     def value(self, o: Values, t: Values) -> Values:
         raise NotImplementedError
 
     def gradient(self, o: Values, t: Values) -> Values:
-        raise NotImplementedError
+        return gradient_at(self.value, o, t, y=self.value(o, t), dy=1.0)
 
     def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
         """The value, and the gradient at the partner's input z, in a form that cannot overflow."""
@@ -102,7 +109,7 @@ class Huber(Loss):
     delta: Positive = 1.0
 
     def value(self, o: Values, t: Values) -> Values:
-        slope = self.gradient(o, t)
+        slope = Huber.gradient(self, o, t)
         return slope * (o - t - 0.5 * slope)
 
     def gradient(self, o: Values, t: Values) -> Values:
@@ -121,7 +128,7 @@ class Quantile(Loss):
     level: Annotated[float, Field(gt=0, lt=1)] = 0.5
 
     def value(self, o: Values, t: Values) -> Values:
-        return (o - t) * self.gradient(o, t)
+        return (o - t) * Quantile.gradient(self, o, t)
 
     def gradient(self, o: Values, t: Values) -> Values:
         return np.where(o > t, 1 - self.level, -self.level)

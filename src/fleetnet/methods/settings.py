@@ -26,11 +26,12 @@ NonNegative: TypeAlias = Annotated[float, Field(ge=0)]
 Fraction: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True)
+_OBVIOUS = ("activation", "size")
 _registry: dict[str, type["Setting"]] = {}
 S = TypeVar("S", bound="Setting")
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class _SettingType(type):
     def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
         try:
@@ -49,7 +50,7 @@ class _SettingType(type):
                     inspect.Parameter.KEYWORD_ONLY if field.kw_only is True else kind,
                     default=empty if field.default is dataclasses.MISSING else field.default,
                 )
-                for field in sorted(_fields(cls), key=lambda field: field.kw_only is True)
+                for field in _fields(cls)
             ]
         )
 
@@ -58,8 +59,10 @@ class _SettingType(type):
         """pydantic offers one of its own, whose types are too long to read."""
 
 
-def _fields(kind: Any) -> tuple[dataclasses.Field[Any], ...]:
-    return dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+def _fields(kind: Any) -> list[dataclasses.Field[Any]]:
+    """In the order of the arguments."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    return sorted(fields, key=lambda field: field.kw_only is True)
 
 
 class Setting(metaclass=_SettingType):
@@ -76,11 +79,19 @@ class Setting(metaclass=_SettingType):
         # cloudpickle makes an empty twin of a script's class, and drops it if it knows the class.
         is_twin = vars(cls).keys() <= {"__module__", "__doc__"} and _has_users_namesake(cls)
         # A dataclass would ignore a new default that does not repeat the field's annotation.
-        inherited = {field.name: field.type for field in _fields(cls) if field.name in vars(cls)}
-        cls.__annotations__ = inherited | inspect.get_annotations(cls)
-        pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+        inherited = [field for field in _fields(cls) if field.name in vars(cls)]
+        cls.__annotations__ = {x.name: x.type for x in inherited} | inspect.get_annotations(cls)
+        for field in inherited:
+            default = vars(cls)[field.name]
+            if field.kw_only is True and not isinstance(default, dataclasses.Field):
+                setattr(cls, field.name, dataclasses.field(default=default, kw_only=True))
+        pydantic.dataclasses.dataclass(cls, frozen=True, repr=False, config=_CONFIG)
         if not abstract and not is_twin:
             _register(cls)
+
+    def __repr__(self) -> str:
+        arguments = (f"{name}={x!r}" for name, x in _shown_values(self).items())
+        return f"{type(self).__qualname__}({', '.join(arguments)})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return reduce_by_name(self) if is_public(type(self)) else super().__reduce_ex__(protocol)
@@ -125,7 +136,20 @@ def _register_library() -> None:
 
 
 def field_values(setting: Setting) -> dict[str, Any]:
-    return {field.name: getattr(setting, field.name) for field in dataclasses.fields(setting)}
+    return {field.name: getattr(setting, field.name) for field in _fields(setting)}
+
+
+def _shown_values(setting: Setting) -> dict[str, Any]:
+    """A field declared with `repr=False` is printed and saved only if it has been changed."""
+    quiet = {field.name: field.default for field in _fields(setting) if not field.repr}
+    values = field_values(setting).items()
+    return {name: x for name, x in values if name not in quiet or x != quiet[name]}
+
+
+def overrides_without(kind: type, method: str, partner: str) -> bool:
+    """Whether the `partner` that a class has was written for an older version of `method`."""
+    nearest = next(vars(x) for x in kind.__mro__ if method in vars(x) or partner in vars(x))
+    return partner not in nearest
 
 
 def own_classes(value: Any) -> Iterator[type[Setting]]:
@@ -163,7 +187,7 @@ def suggestion(name: str, known: list[str]) -> str:
 def to_data(value: Any) -> Any:
     """A setting as dictionaries and lists, tagged with `kind`. None fields are left out."""
     if isinstance(value, Setting):
-        given = {name: x for name, x in field_values(value).items() if x is not None}
+        given = {name: x for name, x in _shown_values(value).items() if x is not None}
         return {"kind": type(value).__name__, **to_data(given)}
     if isinstance(value, Mapping):
         return {name: to_data(x) for name, x in value.items()}
@@ -223,7 +247,7 @@ def replace_at(owner: Any, path: str, value: Any) -> Any:
 
 
 def _no_such_field(kind: Any, name: str) -> str:
-    names = [field.name for field in dataclasses.fields(kind)]
+    names = [field.name for field in _fields(kind)]
     return f"{kind.__name__} has no setting {name!r}. {suggestion(name, names)}"
 
 
@@ -234,7 +258,7 @@ def _explain(kind: Any, error: ValidationError) -> str:
             return _no_such_field(kind, str(problem["loc"][-1]))
         if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
             return str(cause)
-    names = [field.name for field in dataclasses.fields(kind)]
+    names = [field.name for field in _fields(kind)]
     if any(problem["type"] == "unexpected_positional_argument" for problem in problems):
         return (
             f"{kind.__name__} got too many values. Name them: it has {', '.join(names) or 'none'}."
@@ -256,9 +280,9 @@ def written(value: Any) -> str:
         is_word = isinstance(value, str) and value.isidentifier() and not iskeyword(value)
         is_word = is_word and parse(value) == value
         return value if is_word else repr(value)
-    names, arguments = [field.name for field in dataclasses.fields(value)], []
+    names, arguments = [x.name for x in _fields(value) if x.kw_only is not True], []
     for place, (name, x) in enumerate(changed_fields(value).items()):
-        is_obvious = names[place] == name and (place == 0 or name in ("activation", "size"))
+        is_obvious = names[place : place + 1] == [name] and (place == 0 or name in _OBVIOUS)
         arguments.append(written(x) if is_obvious else f"{name}={written(x)}")
     return f"{type(value).__name__}({', '.join(arguments)})"
 

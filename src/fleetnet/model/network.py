@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from fleetnet.engine import Array, Plan, Shape, allocate, allocate_copy
 from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
+from fleetnet.methods import chain
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Arrays, Dense, Layer, Parameter
 
@@ -26,6 +27,7 @@ class Tensor:
     """The values of one parameter, laid out for the engine."""
 
     layer: int
+    """The position of its layer in the network, or of the outermost block around that."""
     name: str
     declared: Parameter
     values: Array
@@ -38,6 +40,8 @@ class Tensor:
 
     @property
     def trainable(self) -> int:
+        if not self.declared.is_trained:
+            return 0
         return self.values.size if self.mask is None else int(np.count_nonzero(self.mask))
 
     def zeros(self) -> Array:
@@ -51,15 +55,13 @@ class Tensor:
 
 def layer_shapes(layers: Sequence[Layer], input_shape: Shape) -> list[Shape]:
     """The shape of each layer's input, and last of the output."""
-    shapes = [input_shape]
-    for layer in layers:
-        shapes.append(layer.output_shape(shapes[-1]))
-    return shapes
+    return chain.shapes(layers, input_shape)
 
 
 def count_parameters(layers: Sequence[Layer], input_shape: Shape) -> int:
-    pairs = zip(layers, layer_shapes(layers, input_shape), strict=False)
-    return sum(prod(p.shape) for layer, shape in pairs for p in layer.parameters(shape).values())
+    return sum(
+        prod(parameter.shape) for parameter in chain.parameters(layers, input_shape).values()
+    )
 
 
 class Network:
@@ -68,11 +70,13 @@ class Network:
         self.shapes = layer_shapes(layers, input_shape)
         self._require_room(prod(input_shape), "One row of inputs")
         self._require_room(count_parameters(layers, input_shape), "The weights")
+        parameters = chain.parameters(layers, input_shape)
         self.tensors = [
             Tensor(index, name, declared, allocate(_stored_shape(declared.shape), dtype))
-            for index, layer in enumerate(layers)
-            for name, declared in layer.parameters(self.shapes[index]).items()
+            for index in range(len(layers))
+            for name, declared in chain.within(index, parameters).items()
         ]
+        """All that is saved: parameters, frozen or not, and state such as running statistics."""
 
     @property
     def trained(self) -> list[Tensor]:
@@ -82,7 +86,7 @@ class Network:
     @property
     def needs_whole_batch(self) -> bool:
         """Whether a row's outputs in training depend on the other rows of its batch."""
-        return False
+        return any(layer.mixes_rows for layer in self.layers)
 
     @property
     def piece_size(self) -> int:
@@ -108,31 +112,19 @@ class Network:
     def forward(self, plan: Plan, x: Any, *, training: bool) -> list[Arrays]:
         """Plans the forward pass, and returns each layer's arrays."""
         self._require_room(x.shape[0] * sum(map(prod, self.shapes[1:])), "The layers' outputs")
-        passes = []
-        for index, layer in enumerate(self.layers):
-            v = Arrays(x=x, training=training, **{t.name: t.values for t in self.of_layer(index)})
-            layer.forward(plan, v)
-            x = plan.reshape(v.result("y", layer, plan), (x.shape[0], *self.shapes[index + 1]))
-            passes.append(v)
-        return passes
+        values = {tensor.key: tensor.values for tensor in self.tensors}
+        return chain.forward(plan, self.layers, x, values, training=training)[0]
 
     def backward(
         self, plan: Plan, passes: list[Arrays], gradient: Array
     ) -> Iterator[tuple[Tensor, Array]]:
-        """Plans the backward pass, yielding each parameter's gradient as soon as it is known.
+        """Plans the backward pass, yielding each trained tensor's gradient once it is complete.
 
-        By then the layer is done with that parameter, so the caller may plan its update.
+        By then the layer is done with that tensor, so the caller may plan its update.
         """
-        first = self.tensors[0].layer  # nothing below it has anything to learn
-        for index in reversed(range(first, len(self.layers))):
-            layer, v = self.layers[index], passes[index]
-            v.dy = plan.reshape(gradient, v.y.shape)
-            layer.backward(plan, v)
-            for tensor in self.of_layer(index):
-                slope = v.result(f"d{tensor.name}", layer, plan)
-                yield tensor, plan.reshape(slope, tensor.values.shape)
-            if index > first:
-                gradient = v.result("dx", layer, plan)
+        trained = {tensor.key: tensor for tensor in self.trained}
+        for key, slope in chain.backward(plan, self.layers, passes, gradient, trained):
+            yield trained[key], plan.reshape(slope, trained[key].values.shape)
 
     def of_layer(self, index: int) -> list[Tensor]:
         return [tensor for tensor in self.tensors if tensor.layer == index]

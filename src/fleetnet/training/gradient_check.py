@@ -1,6 +1,7 @@
 """Compares backpropagation with finite differences, and says where they part."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def check_gradients(
     network.initialize(random, recipe.init)
     function = FullBatch(objective, examples, recipe.penalties, Backend(executor))
     errors = _errors(function, random)
-    spoilt = [tensor.layer for tensor in network.tensors if not errors[tensor.key] <= tolerance]
+    spoilt = [tensor.layer for tensor in network.trained if not errors[tensor.key] <= tolerance]
     if not spoilt:
         return GradientCheck(True, errors, None, "The gradients agree with finite differences.")
     wrong = _layer_at_fault(network, max(spoilt), random, executor)
@@ -93,7 +94,7 @@ def _layer_at_fault(
         if not _is_right_alone(network, index, index > highest, random, executor):
             return index
     # A wrong loss would have spoilt the last parameters too.
-    return None if highest == network.tensors[-1].layer else highest
+    return None if highest == network.trained[-1].layer else highest
 
 
 def _is_right_alone(
@@ -102,9 +103,12 @@ def _is_right_alone(
     """Checks a layer along one random direction of its weights and, if asked, of its inputs."""
     layer = network.layers[index]
     point = [random.normal(size=(3, *network.shapes[index]))]
-    point += [tensor.values.reshape(tensor.declared.shape) for tensor in network.of_layer(index)]
-    direction = [random.normal(size=part.shape) for part in point]
-    direction[0] *= moves_inputs
+    tensors, declared = network.of_layer(index), layer.parameters(network.shapes[index]).values()
+    point += [tensor.values.reshape(tensor.declared.shape) for tensor in tensors]
+    moves = [moves_inputs, *(tensor.declared.is_trained for tensor in tensors)]
+    direction = [
+        random.normal(size=part.shape) * move for part, move in zip(point, moves, strict=True)
+    ]
     dy = random.normal(size=(3, *network.shapes[index + 1]))
 
     def along_dy(step: float) -> float:
@@ -113,7 +117,8 @@ def _is_right_alone(
 
     result = layer.run(point[0], point[1:], gradient=dy, executor=executor)
     gradients: list[Array | None] = [result.input_gradients, *result.gradients]
-    pairs = zip(gradients, direction, strict=True)
+    ways = compress(direction, [True, *(parameter.is_trained for parameter in declared)])
+    pairs = zip(gradients, ways, strict=True)
     slope = sum(np.vdot(gradient, way) for gradient, way in pairs if gradient is not None)
     estimates = [(along_dy(step) - along_dy(-step)) / (2 * step) for step in _STEPS]
     return bool(np.isclose(estimates, slope, rtol=1e-5, atol=1e-7).any())
