@@ -93,6 +93,11 @@ def _forward(layers, parameters, x):
         if isinstance(layer, fn.Dense):
             W, b = next(remaining)
             x = ACTIVATIONS[layer.activation](x.flatten(1) @ W + b)
+        elif isinstance(layer, fn.Conv1D):
+            W, b = next(remaining)
+            filters = W.permute(2, 1, 0).clone(memory_format=torch.contiguous_format)
+            lines = F.conv1d(F.pad(torch.atleast_3d(x).mT, layer.pads), filters, b, layer.stride)
+            x = ACTIVATIONS[layer.activation](lines.mT)
         elif isinstance(layer, fn.Conv2D):
             planes = x[:, None] if x.ndim == 3 else x.permute(0, 3, 1, 2)
             W, b = next(remaining)

@@ -52,6 +52,15 @@ def test_shift_moves_by_whole_pixels_and_fills_with_zeros():
     assert {result.tobytes() for result in results} == possible
 
 
+@pytest.mark.parametrize("shape", [(9,), (9, 3)])
+def test_shift_moves_a_signal_in_time_only(shape):
+    signal = np.random.default_rng(0).uniform(1, 2, shape)
+    moves = [(steps, 0)[: len(shape)] for steps in range(-2, 3)]
+    possible = {ndimage.shift(signal, move, order=0).tobytes() for move in moves}
+    results = augmented(np.broadcast_to(signal, (COUNT, *shape)), fn.Shift(2, signal=True))
+    assert {result.tobytes() for result in results} == possible
+
+
 @pytest.mark.parametrize(("flip", "axis"), [(fn.Flip(), 2), (fn.Flip(vertical=True), 1)])
 def test_flip_mirrors_half_of_the_images(flip, axis):
     images = np.random.default_rng(0).random((COUNT, 4, 5, 3))

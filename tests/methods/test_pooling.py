@@ -55,6 +55,22 @@ def test_training_through_pools(pools):
     assert_matches_torch(recipe, *samples.classes(shape=(9, 8)))
 
 
+@pytest.mark.parametrize("shape", [(30,), (30, 2)])
+def test_a_recipe_with_conv1d_pools_signals_before_it_and_after(shape):
+    layers = [fn.AvgPool(), fn.Conv1D(4, 3, "tanh"), fn.MaxPool(3, 2, 1), fn.Conv1D(5, 2, "tanh")]
+    recipe = replace(RECIPE, layers=[*layers, fn.GlobalAvgPool(), fn.Dense(3, "softmax")])
+    assert recipe.layers[:3:2] == (fn.AvgPool(signal=True), fn.MaxPool(3, 2, 1, signal=True))
+    assert fn.Recipe.from_toml(recipe.to_toml()) == recipe
+    assert_matches_torch(recipe, *samples.classes(shape=shape))
+
+
+def test_a_recipe_with_conv1d_augments_signals():
+    recipe = fn.Recipe([fn.Conv1D(2, 3), fn.Output()], augment=[fn.Shift(), fn.Cutout(4, False)])
+    assert recipe.augment == (fn.Shift(signal=True), fn.Cutout(4, signal=False))
+    with pytest.raises(fn.InputError, match="Affine is for images"):
+        replace(recipe, augment=[fn.Affine()])
+
+
 def test_rows_of_two_axes_are_grey_images_unless_it_is_said():
     assert fn.MaxPool().output_shape((8, 6)) == (4, 3, 1)
     assert fn.MaxPool(signal=True).output_shape((8, 6)) == (4, 6)

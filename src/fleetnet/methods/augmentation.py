@@ -8,7 +8,6 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from fleetnet.engine import Array, Plan, Shape, Values
-from fleetnet.methods.convolution import as_images
 from fleetnet.methods.pooling import spatial_shape
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 
@@ -40,7 +39,7 @@ def augment(
     for are_warps, group in groupby(augmentations, lambda change: isinstance(change, Warp)):
         changes: list[Any] = list(group)
         if are_warps:
-            images = as_images(plan, x, changes[0])
+            images = _as_images(plan, x, changes[0], getattr(changes[0], "signal", None))
             down, across = map(plan.constant, np.indices(images.shape[1:3]))
             # The last warp applied to an image is the first to decide where a pixel comes from.
             for warp in reversed(changes):
@@ -65,6 +64,12 @@ def mix(plan: Plan, batch: Array, shares: Array) -> Array:
     return plan.reshape(mixed, batch.shape)
 
 
+def _as_images(plan: Plan, x: Array, user: Setting, signal: bool | None) -> Array:
+    """A signal is an image of one line."""
+    shape = (1, *spatial_shape(x.shape[1:], user, signal))[-3:]
+    return plan.reshape(x, (len(x), *shape))
+
+
 def _per_image(plan: Plan, count: int, draws: int) -> list[Array]:
     numbers = plan.uniform((count, draws))
     return [numbers[:, i, None, None] for i in range(draws)]
@@ -75,17 +80,21 @@ def _within(bound: Values, draw: Values) -> Values:
 
 
 class Shift(Warp):
-    """Moves each image by whole pixels, up to `pixels` each way."""
+    """Moves each image by whole pixels, up to `pixels` each way; or each signal by whole steps."""
 
     pixels: Count = 2
+    signal: bool | None = None
+    """As for a pool: whether rows of two axes are (steps, channels)."""
 
     def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
         def shifted(coordinate: Values, draw: Values, pixels: Values) -> Values:
             return coordinate + (np.floor(draw * (2 * pixels + 1)) - pixels)
 
         draws = _per_image(plan, shape[0], 2)
-        down, across = (plan.map(shifted, *pair, self.pixels) for pair in zip(at, draws))  # noqa: B905
-        return down, across
+        down = plan.map(
+            shifted, at[0], draws[0], 0 if self.signal and shape[1] == 1 else self.pixels
+        )
+        return down, plan.map(shifted, at[1], draws[1], self.pixels)
 
 
 class Flip(Warp):
@@ -178,8 +187,7 @@ class Cutout(Augmentation):
 
     size: Count = 8
     signal: bool | None = None
-    """Whether rows of two axes are (steps, channels), and not grey images. A recipe that has a
-    `Conv1D` fills this in."""
+    """As for a pool: whether rows of two axes are (steps, channels)."""
 
     def apply(self, plan: Plan, x: Array) -> Array:
         def outside(place: Values, draw: Values, side: Values, before: Values, size: Values) -> Any:

@@ -25,6 +25,7 @@ from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
+from fleetnet.model.signals import for_signals, takes_signals
 
 _ALWAYS_DESCRIBED = ("layers", "optimizer", "batch_size", "epochs", "seed")
 
@@ -133,6 +134,9 @@ class Recipe(Setting):
                 raise InputError("Mixup blends the rows of a batch: use a larger `batch_size=`.")
             if isinstance(first := self.layers[0], Embedding) and any(first.categories):
                 raise InputError("Mixup cannot blend embedded categories: remove it or Embedding.")
+        if takes_signals(self.layers):
+            object.__setattr__(self, "layers", for_signals(self.layers))
+            object.__setattr__(self, "augment", for_signals(self.augment))
 
     @property
     def penalties(self) -> Penalties:
