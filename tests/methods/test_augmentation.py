@@ -166,10 +166,11 @@ def test_changes_are_in_the_units_of_the_data(change):
     """So one function of the raw rows has the same losses, with scaling or without."""
     X, y = samples.classes(shape=(4, 4))
     X, W = 5 + X * np.arange(1, 17).reshape(4, 4), np.random.default_rng(1).normal(0, 0.05, (16, 3))
-    recipe, flat = replace(FROZEN, augment=[change]), X.reshape(50, 16)
+    recipe = replace(FROZEN, augment=[change])
     raw = fn.train(recipe, X, y, weights=[(W, np.zeros(3))])
-    same = [(W * flat.std(axis=0)[:, None], flat.mean(axis=0) @ W)]
-    scaled = fn.train(replace(recipe, standardize=True), X, y, weights=same)
+    recipe = replace(recipe, standardize=True)
+    centre, spread = fn.train(recipe, X, y).inputs.scaling
+    scaled = fn.train(recipe, X, y, weights=[(W * spread[:, None], centre @ W)])
     assert scaled.history.train_loss == pytest.approx(raw.history.train_loss, rel=1e-9)
 
 

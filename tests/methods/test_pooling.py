@@ -64,6 +64,12 @@ def test_a_recipe_with_conv1d_pools_signals_before_it_and_after(shape):
     assert_matches_torch(recipe, *samples.classes(shape=shape))
 
 
+def test_signals_are_found_and_pooled_inside_blocks():
+    block = fn.Residual([fn.Conv1D(2, 3, stride=2, padding=1)], [fn.AvgPool()])
+    model = fn.train(replace(RECIPE, layers=[block, fn.Output()]), *samples.classes(shape=(8, 2)))
+    assert model.networks[0].shapes[1] == (4, 2)
+
+
 def test_a_recipe_with_conv1d_augments_signals():
     recipe = fn.Recipe([fn.Conv1D(2, 3), fn.Output()], augment=[fn.Shift(), fn.Cutout(4, False)])
     assert recipe.augment == (fn.Shift(signal=True), fn.Cutout(4, signal=False))

@@ -16,16 +16,18 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods import settings
 from fleetnet.methods.augmentation import Augmentation, Mixup
+from fleetnet.methods.convolution import Conv1D
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Dropout, Layer, Output
 from fleetnet.methods.losses import Loss
 from fleetnet.methods.optimizers import LBFGS, Adam, Optimizer
 from fleetnet.methods.penalties import Penalties
+from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
-from fleetnet.model.signals import for_signals, takes_signals
+from fleetnet.model.signals import for_signals
 
 _ALWAYS_DESCRIBED = ("layers", "optimizer", "batch_size", "epochs", "seed")
 
@@ -121,7 +123,7 @@ class Recipe(Setting):
             raise InputError("Embedding() must be the first layer.")
         if sum(isinstance(rule, EarlyStopping) for rule in self.stop) > 1:
             raise InputError("Use one EarlyStopping rule: only one epoch can be the best.")
-        drops = any(isinstance(layer, Dropout) and layer.rate for layer in self.layers)
+        drops = any(isinstance(layer, Dropout) and layer.rate for layer in flattened(self.layers))
         if isinstance(self.optimizer, LBFGS) and (drops or self.augment or self.max_norm):
             raise InputError(
                 "LBFGS needs a fixed, unconstrained loss: "
@@ -134,7 +136,7 @@ class Recipe(Setting):
                 raise InputError("Mixup blends the rows of a batch: use a larger `batch_size=`.")
             if isinstance(first := self.layers[0], Embedding) and any(first.categories):
                 raise InputError("Mixup cannot blend embedded categories: remove it or Embedding.")
-        if takes_signals(self.layers):
+        if any(isinstance(layer, Conv1D) for layer in flattened(self.layers)):
             object.__setattr__(self, "layers", for_signals(self.layers))
             object.__setattr__(self, "augment", for_signals(self.augment))
 

@@ -5,17 +5,8 @@ from typing import Any
 
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Cutout, Shift, Warp
-from fleetnet.methods.convolution import Conv1D
-from fleetnet.methods.layers import Layer
 from fleetnet.methods.pooling import WindowPool
-from fleetnet.methods.settings import field_values
-
-
-def takes_signals(part: Any) -> bool:
-    """Whether there is a `Conv1D` among some layers, at any depth."""
-    if isinstance(part, Layer):
-        return isinstance(part, Conv1D) or takes_signals(tuple(field_values(part).values()))
-    return isinstance(part, tuple) and any(map(takes_signals, part))
+from fleetnet.methods.residual import Residual
 
 
 def for_signals(part: Any) -> Any:
@@ -29,6 +20,6 @@ def for_signals(part: Any) -> Any:
             f"{type(part).__name__} is for images, and would move values between a signal's "
             "channels. With Conv1D, augment by Shift, Cutout, Noise or Mixup."
         )
-    if isinstance(part, Layer):
-        return replace(part, **{name: for_signals(x) for name, x in field_values(part).items()})
+    if isinstance(part, Residual):
+        return replace(part, layers=for_signals(part.layers), shortcut=for_signals(part.shortcut))
     return part

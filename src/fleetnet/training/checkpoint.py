@@ -30,6 +30,7 @@ class Checkpoint:
         self._path, self._method, self._identity = path, method, identity
         self._due = 0.0
         self._own_reason = ""
+        self._origin: dict[str, int] = {}
         if path.exists():
             self._restore(run)
         run.callbacks = [self._note_reason, *run.callbacks, self._save_if_due]
@@ -45,6 +46,7 @@ class Checkpoint:
         optimizer = self._method.updates.optimizer.tabulated(run.epochs)
         description = {
             **self._identity,
+            **self._origin,
             "history": asdict(replace(run.history, stop_reason=self._own_reason)),
             "optimizer": settings.to_data(optimizer),
             "steps": self._method.steps_taken,
@@ -68,6 +70,8 @@ class Checkpoint:
                 )
         for name, array in self._live_arrays().items():
             array[...] = arrays.pop(name)
+        # A run goes on by the rules of the format that it began in, however often it is resumed.
+        self._origin = {"begun_in": saved.get("begun_in", saved["format"])}
         run.best = [arrays[f"best.{index}"] for index in range(len(arrays))]
         run.history, run.loss_limit = History(**saved["history"]), saved["loss_limit"]
         self._method.updates.optimizer = settings.from_data(saved["optimizer"])
