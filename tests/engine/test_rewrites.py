@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 from fleetnet.engine import Plan, Stream, add_scaled
+from fleetnet.engine.compiled.cutting import Parts
 from fleetnet.engine.compiled.rewrites import (
-    SplitProduct,
     live_operations,
     private_buffers,
     rewrite,
@@ -65,8 +65,8 @@ def test_a_sum_into_few_columns_is_made_as_its_transpose(plan):
 
 def test_a_long_sum_into_a_small_result_is_made_in_parts(plan):
     split, *sums = rewritten(plan, plan.product(ones(plan, 4096, 20).T, ones(plan, 4096, 20)))
-    assert isinstance(split, SplitProduct)
-    assert [len(product.b) for product in split.products] == [1024] * 4
+    assert isinstance(split, Parts)
+    assert [len(product.b) for product in split.operations] == [1024] * 4
     assert len(sums) == 3
 
 

@@ -155,7 +155,7 @@ def test_embeddings(recipe, rows, size, bins, threads):
 small = st.integers(1, 3)
 convolutions = st.builds(
     fn.Conv2D,
-    filters=st.sampled_from([1, 3, 16, 17]),
+    filters=st.sampled_from([1, 3, 16, 17, 40]),
     size=small,
     activation=st.just("relu"),
     stride=small,
@@ -181,6 +181,13 @@ def test_images(recipe, hidden, augment, shape, threads):
     except fn.InputError as error:
         assume("does not fit images" not in str(error))
         raise
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograds_convolutions(threads):
+    hidden = [fn.Conv2D(filters, 3, "relu", padding=1) for filters in (33, 50, 47)]
+    recipe = fn.Recipe([*hidden, fn.Output()], batch_size=9, epochs=1)
+    assert_fences_change_nothing(recipe, *samples.classes(20, (11, 15, 2)), threads)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ Each can be cut along the first axis of its output, which is how work is blocked
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -205,6 +205,47 @@ class Resample:
         return type(self)(self.out[part], self.images[part], self.down[part], self.across[part])
 
 
+@dataclass(eq=False)
+class Convolution:
+    """`out[n, i, j] = bias + Σ images[n, i stride + u - top, j stride + v - left] · filters[u, v]`.
+
+    The images are shaped (images, height, width, channels), and are zero outside. `margins` is
+    (top, left). If it `computes` the images or the filters instead, it writes the gradient at
+    them, and `out` holds the gradient that is given.
+    """
+
+    out: Array
+    images: Array
+    filters: Array
+    bias: Array | None
+    stride: int
+    margins: tuple[int, int]
+    computes: Literal["out", "images", "filters"] = "out"
+
+    def __post_init__(self) -> None:
+        out, images, filters = self.out.shape, self.images.shape, self.filters.shape
+        if (
+            not len(out) == len(images) == len(filters) == 4
+            or (out[0], images[3], out[3]) != (images[0], *filters[2:])
+            or (self.bias is not None and self.bias.shape != out[3:])
+        ):
+            raise ValueError(f"Cannot convolve {images} with {filters} into {out}.")
+
+    @property
+    def result(self) -> Array:
+        result: Array = getattr(self, self.computes)
+        return result
+
+    @property
+    def reads(self) -> Operands:
+        arrays = self.out, self.images, self.filters, self.bias
+        return tuple(x for x in arrays if x is not None and x is not self.result)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.result,)
+
+
 class Coding(NamedTuple):
     """How the value in each column of a matrix becomes a code: a factor for some rows of a table.
 
@@ -295,5 +336,13 @@ class LookupSlope(Lookup):
 
 
 Operation: TypeAlias = (
-    Product | Map | Gather | GatherSparse | RandomUniform | Resample | Lookup | LookupTableGradient
+    Product
+    | Map
+    | Gather
+    | GatherSparse
+    | RandomUniform
+    | Resample
+    | Convolution
+    | Lookup
+    | LookupTableGradient
 )

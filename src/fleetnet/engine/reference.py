@@ -10,6 +10,7 @@ from fleetnet.engine.arrays import Array, Operand, SparseRows, Stream
 from fleetnet.engine.lookup import one_hot, progress
 from fleetnet.engine.operations import (
     Coding,
+    Convolution,
     Gather,
     GatherSparse,
     Lookup,
@@ -65,6 +66,8 @@ def _execute(operation: Operation, step: int) -> None:
                 out[n, ..., channel] = ndimage.map_coordinates(
                     images[n, ..., channel], [down[n], across[n]], order=1, mode="grid-constant"
                 )
+        case Convolution():
+            _convolve(operation)
         case Lookup(vectors, x, table, coding):
             for column, (block, code, slope) in enumerate(_codes(x, coding)):
                 factors = slope if isinstance(operation, LookupSlope) else code
@@ -72,6 +75,26 @@ def _execute(operation: Operation, step: int) -> None:
         case LookupTableGradient(vectors, x, table, coding):
             for column, (block, code, _) in enumerate(_codes(x, coding)):
                 table[block] = code.T @ vectors[:, column]
+
+
+def _convolve(op: Convolution) -> None:
+    op.result[...] = 0 if op.bias is None else op.bias
+    for tap in np.ndindex(op.filters.shape[:2]):
+        (down, rows), (across, columns) = (_reached(op, axis, tap[axis]) for axis in (0, 1))
+        out, pixels = np.s_[:, down[:, None], across], np.s_[:, rows[:, None], columns]
+        if op.computes == "out":
+            op.out[out] += op.images[pixels] @ op.filters[tap]
+        elif op.computes == "images":
+            op.images[pixels] += op.out[out] @ op.filters[tap].T
+        else:
+            op.filters[tap] = np.tensordot(op.images[pixels], op.out[out], ((0, 1, 2), (0, 1, 2)))
+
+
+def _reached(op: Convolution, axis: int, tap: int) -> tuple[Array, Array]:
+    """Along one axis, the places of `out` at which this tap falls on a pixel, and those pixels."""
+    pixels = np.arange(op.out.shape[axis + 1]) * op.stride + tap - op.margins[axis]
+    places = np.flatnonzero((pixels >= 0) & (pixels < op.images.shape[axis + 1]))
+    return places, pixels[places]
 
 
 def _codes(matrix: Array, coding: Coding) -> Iterator[tuple[slice, Array, Array]]:

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from fleetnet.engine import Array, Plan, Shape, copy
+from fleetnet.engine import Array, Plan, Shape
+from fleetnet.engine.convolution import convolve, gradient_at_filters, gradient_at_images
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation
 from fleetnet.methods.initializers import Fans
@@ -76,46 +75,23 @@ class Convolutional(Weighted, abstract=True):
         return self.weights_and_bias(shape, Fans(area * channels, area * self.filters))
 
     def forward(self, plan: Plan, v: Arrays) -> None:
+        *places, _ = self.output_shape(v.x.shape[1:])
         v.x = plan.reshape(v.x, (len(v.x), *self.image_shape(v.x.shape[1:])))
-        padded = v.x
-        if sum(self.pads) or not v.x[0].flags.c_contiguous:
-            padded, interior = self._padded(plan, v.x.shape)
-            plan.map(copy, v.x, out=interior)
-        v.windows = self._windows(padded)
-        v.z = plan.array((*v.windows.shape[:3], self.filters))
-        plan.product(v.windows, v.W, bias=v.b, out=v.z)
+        filters = v.W.reshape(*self.window, -1, self.filters)
+        (top, _), (left, _) = self.margins
+        v.convolution = convolve(
+            plan, v.x, filters, v.b, (1, *places)[-2:], self.stride, (top, left)
+        )
+        v.z = v.convolution.out
         v.y = self.activate(plan, v)
 
     def backward(self, plan: Plan, v: Arrays) -> None:
         v.delta = self.delta(plan, v)
-        padded, v.dx = self._padded(plan, v.x.shape)
-        plan.map(copy, 0.0, out=padded)
-        # Each window takes back delta · Wᵀ. Windows that overlap must take their turns.
-        windows, turns = self._windows(padded), -(-self.size // self.stride)
-        for row, weights in enumerate(np.split(v.W, self.window[0])):
-            for turn in range(min(turns, windows.shape[2])):
-                apart = np.s_[:, :, turn::turns]
-                out = windows[apart][..., row, :]
-                plan.product(v.delta[apart], weights.T, out=out, accumulate=True)
-
-        flat = plan.reshape(v.delta, (v.delta.size,))
-        v.db = plan.sum_rows(plan.sum_rows(flat.reshape(len(v.x), -1)).reshape(-1, self.filters))
-        v.dW = plan.array(v.W.shape)
-        by_row = v.dW.reshape(self.window[0], -1, self.filters)
-        plan.product(v.windows.transpose(3, 4, 0, 1, 2), flat.reshape(-1, self.filters), out=by_row)
-
-    def _padded(self, plan: Plan, shape: Shape) -> tuple[Array, Array]:
-        """Images with margins of zeros, and the view of them without."""
-        (count, height, width, channels), ((top, bottom), (left, right)) = shape, self.margins
-        padded = plan.array((count, top + height + bottom, left + width + right, channels))
-        return padded, padded[:, top : top + height, left : left + width]
-
-    def _windows(self, images: Array) -> Array:
-        """A view shaped (images, down, across, size, size x channels). Nothing is copied."""
-        count, height, _, channels = images.shape
-        lines, window = images.reshape(count, height, -1), (self.window[0], self.size * channels)
-        windows: Array = sliding_window_view(lines, window, axis=(1, 2), writeable=True)
-        return windows[:, :: self.stride, :: self.stride * channels]
+        v.dx = gradient_at_images(plan, v.convolution, v.delta)
+        # First over the images, so that the sum runs along whole vectors.
+        by_pixel = plan.sum_rows(plan.reshape(v.delta, (len(v.x), v.delta[0].size)))
+        v.db = plan.sum_rows(by_pixel.reshape(-1, self.filters))
+        v.dW = gradient_at_filters(plan, v.convolution, v.delta)
 
 
 class Conv2D(Convolutional):

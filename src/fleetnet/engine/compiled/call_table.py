@@ -1,5 +1,7 @@
 """A schedule as a table of kernel calls, and the threads that run it."""
 
+import math
+from array import array
 from threading import Thread
 from typing import Any
 
@@ -17,15 +19,18 @@ _RELEASED = 2**62
 
 class CallTable:
     def __init__(self, assignments: list[Assignment], dtype: np.dtype[Any]) -> None:
-        self._lowering = Lowering(dtype)
-        calls = [self._lowering.lower(assignment.operation) for assignment in assignments]
-        self.steps = self._lowering.steps
-        self._arguments = np.array([word for _, words in calls for word in words], np.int64)
-        rows, at = [], address(self._arguments)
-        for assignment, (kernel, words) in zip(assignments, calls, strict=True):
-            rows.append(Call(kernel.address, at, assignment.lane, assignment.waits))
-            at += 8 * len(words)
-        self._rows = np.array(rows, np.int64)
+        self._lanes = {lane: Lowering(dtype) for lane in {each.lane for each in assignments}}
+        calls, arguments = [], array("q")
+        for each in assignments:
+            for i, (kernel, words) in enumerate(self._lanes[each.lane].lower(each.operation)):
+                calls.append(
+                    Call(kernel.address, 8 * len(arguments), each.lane, each.waits and i == 0)
+                )
+                arguments.extend(words)
+        self.steps = min((lane.steps for lane in self._lanes.values()), default=math.inf)
+        self._arguments = np.array(arguments, np.int64)
+        self._rows = np.array(calls, np.int64).reshape(-1, len(Call._fields))
+        self._rows[:, 1] += address(self._arguments)
         self._arrivals = allocate((1,), np.int64)
         top = address(self._rows)
         run = np.array(Burst(0, 0, 1, top, top + self._rows.nbytes, address(self._arrivals)))

@@ -1,28 +1,22 @@
-"""Turns operations into calls of kernels. This is the one place where arrays become addresses.
+"""Turns operations into calls of kernels.
 
-Kernels trust their arguments, so types, strides and bounds are checked here, and every array is
-kept alive. Row numbers, which change after lowering, are clamped by the kernels that read them.
+Kernels trust their arguments, so types, strides and bounds are checked here. Row numbers, which
+change after lowering, are clamped by the kernels that read them.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numba.core.ccallback import CFunc
-from numpy.lib.array_utils import byte_bounds
 
 from fleetnet.engine.arrays import (
-    SLACK,
     Array,
     Operand,
     Shape,
     SparseRows,
     Stream,
-    address,
-    allocate,
-    buffer_of,
     memory_of,
 )
 from fleetnet.engine.compiled.cache import compiled
@@ -36,6 +30,7 @@ from fleetnet.engine.compiled.kernels import (
     sparse,
 )
 from fleetnet.engine.compiled.kernels.map import AXES, map_kernel
+from fleetnet.engine.compiled.memory import Lowered, Memory, Routine, require
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
 from fleetnet.engine.formulas import Extent
 from fleetnet.engine.operations import (
@@ -51,22 +46,28 @@ from fleetnet.engine.operations import (
     Resample,
 )
 
-Lowered: TypeAlias = tuple[CFunc, Sequence[int]]
-
 _RESULT_BLOCK_BYTES = 512 * 1024
 
 
-class Lowering:
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.dtype, self.real = dtype, dtype.type
-        self.steps = np.iinfo(np.int64).max
-        """How many steps the shortest stream lasts."""
-        self._alive: list[Array] = []
+class Lowering(Memory):
+    """Lowers the operations of one lane."""
 
-    def lower(self, operation: Operation) -> Lowered:
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        super().__init__(dtype)
+        self.real, self.steps = dtype.type, np.iinfo(np.int64).max
+        """How many steps the shortest stream lasts."""
+
+    def lower(self, operation: Operation | Routine) -> list[Lowered]:
         for operand in operation.writes:
             memory = memory_of(operand)
-            _require(memory.flags.writeable and memory.size > 0, "an output is read-only or empty")
+            require(memory.flags.writeable and memory.size > 0, "an output is read-only or empty")
+        return (
+            list(operation.calls(self))
+            if isinstance(operation, Routine)
+            else [self._call(operation)]
+        )
+
+    def _call(self, operation: Operation) -> Lowered:
         match operation:
             case Product(a=SparseRows() as a):
                 return self._sparse_product(operation, a)
@@ -91,10 +92,10 @@ class Lowering:
     def _product(self, op: Product, a: Array) -> Lowered:
         out, b, itemsize = op.out, op.b, self.dtype.itemsize
         lead, rows, (inner, columns) = out.ndim - 1, prod(out.shape[:-1]), b.shape
-        _require(inner > 0, "a product has nothing to sum")
-        self._require_rows(out)
+        require(inner > 0, "a product has nothing to sum")
+        self.require_rows(out)
         b_strides = self._matrix_strides(b)
-        _require(b_strides is not None, "neither the rows nor the columns of b are contiguous")
+        require(b_strides is not None, "neither the rows nor the columns of b are contiguous")
         a_strides = self._matrix_strides(a)
         vectors = -(-columns * itemsize // VECTOR_BYTES)
         threshold = product.skipping_threshold(rows, inner, vectors, op.accumulate)
@@ -104,15 +105,15 @@ class Lowering:
             inner,
             columns,
             rows if rows <= 128 else min(max(block_rows, 96), product.MOST_ROWS),
-            self._with_slack(out),
-            self._at(_offsets(out.shape[:lead], out.strides[:lead]), np.int64),
+            self.with_slack(out),
+            self.at(_offsets(out.shape[:lead], out.strides[:lead]), np.int64),
             self._start(op),
-            self._with_slack(a),
-            self._at(_offsets(a.shape[:lead], a.strides[:lead]), np.int64),
-            self._at(_offsets(a.shape[lead:], a.strides[lead:]), np.int64),
+            self.with_slack(a),
+            self.at(_offsets(a.shape[:lead], a.strides[:lead]), np.int64),
+            self.at(_offsets(a.shape[lead:], a.strides[lead:]), np.int64),
             *(a_strides or (0, 0)),
             threshold if a_strides and lead == 1 else 0,
-            self._with_slack(b),
+            self.with_slack(b),
             *(b_strides or (0, 0)),
         )
 
@@ -126,48 +127,44 @@ class Lowering:
             len(a),
             len(op.b),
             op.shape[1],
-            self._with_slack(op.out),
+            self.with_slack(op.out),
             op.out.strides[0],
             self._start(op),
-            self._with_slack(a),
+            self.with_slack(a),
             a.strides[0],
-            self._with_slack(op.b),
+            self.with_slack(op.b),
             op.b.strides[0],
         )
 
     def _sparse_product(self, op: Product, a: SparseRows) -> Lowered:
-        self._require_rows(op.out, op.b)
+        self.require_rows(op.out, op.b)
         return compiled(sparse.sparse_product_kernel, self.real), sparse.SparseProductArguments(
             op.shape[0],
             op.shape[1],
-            self._with_slack(op.out),
+            self.with_slack(op.out),
             op.out.strides[0],
             self._start(op),
             *self._sparse(a),
-            self._with_slack(op.b),
+            self.with_slack(op.b),
             op.b.strides[0],
         )
 
     def _start(self, op: Product) -> int:
-        if op.accumulate:
-            return 0
-        row = _zeros(op.shape[-1], self.dtype) if op.bias is None else op.bias
-        self._require_rows(row)
-        return self._with_slack(row)
+        return 0 if op.accumulate else self.row_or_zeros(op.bias, op.shape[-1])
 
     def _map(self, op: Map) -> Lowered:
         operands = [*(op.inputs[index] for index in op.trace.inputs), *op.outputs]
         extents = tuple(_extent(operand, op.shape) for operand in operands)
         for operand, extent in zip(operands, extents, strict=True):
             if extent == "element":
-                self._require_rows(operand)
+                self.require_rows(operand)
         for output in op.outputs:
-            _require(prod(output.shape[:-1]) == prod(op.shape[:-1]), "an output is too small")
+            require(prod(output.shape[:-1]) == prod(op.shape[:-1]), "an output is too small")
         strides = [_broadcast_strides(operand, op.shape) for operand in operands]
         lengths, strides = self._merge_axes(op, extents, strides)
-        _require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")
+        require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")
         near = len(lengths) == 1 or all(abs(along[-2]) < 2**28 for along in strides)
-        _require(near or not op.trace.reduces, "rows are too far apart for 32-bit indices")
+        require(near or not op.trace.reduces, "rows are too far apart for 32-bit indices")
         missing = AXES - len(lengths)
         words = [1] * missing + lengths
         for operand, along in zip(operands, strides, strict=True):
@@ -192,21 +189,21 @@ class Lowering:
 
     def _gather(self, op: Gather) -> Lowered:
         source = op.source
-        _require(source.shape[1:] == op.shape[1:] and len(source) > 0, "the source does not fit")
-        _require(source.dtype.isnative and source.flags.aligned, "the source is not native")
-        self._require_rows(op.out)
+        require(source.shape[1:] == op.shape[1:] and len(source) > 0, "the source does not fit")
+        require(source.dtype.isnative and source.flags.aligned, "the source is not native")
+        self.require_rows(op.out)
         scaling = [0, 0]
         if op.centre is not None and op.scale is not None:
-            _require(op.centre.shape == op.scale.shape == op.shape[1:], "the scaling does not fit")
-            scaling = [self._at(np.ascontiguousarray(x), np.float64) for x in (op.centre, op.scale)]
+            require(op.centre.shape == op.scale.shape == op.shape[1:], "the scaling does not fit")
+            scaling = [self.at(np.ascontiguousarray(x), np.float64) for x in (op.centre, op.scale)]
         return compiled(gather.gather_kernel, self.real, source.dtype.type), gather.GatherArguments(
             op.shape[0],
             op.shape[1],
-            self._at(op.out, self.dtype),
+            self.at(op.out),
             op.out.strides[0],
             *self._indices(op.indices, len(op.out)),
             len(op.indices.array) - 1,
-            self._at(source, source.dtype),
+            self.at(source, source.dtype),
             len(source) - 1,
             source.strides[0],
             source.strides[1],
@@ -217,7 +214,7 @@ class Lowering:
         source, (rows, width) = op.source, op.out.shape
         source.check_format(full_check=True)
         longest = int(np.diff(source.indptr).max())
-        _require(source.shape[1] == width and rows * longest <= len(op.out.values), "no room")
+        require(source.shape[1] == width and rows * longest <= len(op.out.values), "no room")
         index, stored = source.indptr.dtype, source.dtype
         kernel = compiled(sparse.gather_sparse_kernel, self.real, stored.type, index.type)
         return kernel, sparse.GatherSparseArguments(
@@ -225,20 +222,20 @@ class Lowering:
             width,
             *self._indices(op.indices, rows),
             source.shape[0] - 1,
-            self._at(np.ascontiguousarray(source.indptr), index),
-            self._at(np.ascontiguousarray(source.indices), index),
-            self._at(np.ascontiguousarray(source.data), stored),
+            self.at(np.ascontiguousarray(source.indptr), index),
+            self.at(np.ascontiguousarray(source.indices), index),
+            self.at(np.ascontiguousarray(source.data), stored),
             *self._sparse(op.out),
             *self._sparse(op.out.T),
             op.paired,
         )
 
     def _noise(self, op: RandomUniform) -> Lowered:
-        self._require_rows(op.out)
+        self.require_rows(op.out)
         return compiled(noise.noise_kernel, self.real), noise.NoiseArguments(
             op.shape[0],
             op.shape[1],
-            self._at(op.out, self.dtype),
+            self.at(op.out),
             op.out.strides[0],
             *self._stepped(op.seed, np.int64),
             op.salt,
@@ -247,19 +244,19 @@ class Lowering:
 
     def _resample(self, op: Resample) -> Lowered:
         fields_fit = op.down.shape == op.across.shape == op.shape[:3]
-        _require(op.images.shape == op.shape and fields_fit, "the coordinates do not fit")
-        _require(op.out[0].size < 2**31, "an image is too large")
+        require(op.images.shape == op.shape and fields_fit, "the coordinates do not fit")
+        require(op.out[0].size < 2**31, "an image is too large")
         words = list(op.shape)
         for array in (op.out, op.images, op.down, op.across):
-            _require(array[0].flags.c_contiguous, "an image is not contiguous")
-            words += [self._at(array, self.dtype), array.strides[0]]
+            require(array[0].flags.c_contiguous, "an image is not contiguous")
+            words += [self.at(array), array.strides[0]]
         return compiled(resample.resample_kernel, self.real), resample.ResampleArguments(*words)
 
     def _lookup(self, op: Lookup | LookupTableGradient) -> Lowered:
         coding, (rows, columns, size) = op.coding, op.vectors.shape
         fits = op.x.shape == (rows, len(coding.categories)) == (rows, columns)
-        _require(fits and op.table.shape == (coding.starts[-1], size), "the table does not fit")
-        self._require_rows(op.vectors, op.table)
+        require(fits and op.table.shape == (coding.starts[-1], size), "the table does not fit")
+        self.require_rows(op.vectors, op.table)
         bins_per_unit = coding.bins / (2 * coding.reach)
         numbers = np.array([bins_per_unit, coding.gain, coding.bin_gain], self.dtype)
         job = {LookupSlope: "slopes", LookupTableGradient: "gradient"}.get(type(op), "vectors")
@@ -268,45 +265,34 @@ class Lowering:
             columns,
             size,
             coding.bins,
-            self._at(np.array(coding.categories, np.int64), np.int64),
-            self._at(numbers, self.dtype),
-            self._at(op.x, self.dtype),
+            self.at(np.array(coding.categories, np.int64), np.int64),
+            self.at(numbers),
+            self.at(op.x),
             op.x.strides[0],
             op.x.strides[1],
-            self._with_slack(op.vectors),
+            self.with_slack(op.vectors),
             op.vectors.strides[0],
             op.vectors.strides[1],
-            self._with_slack(op.table),
+            self.with_slack(op.table),
             op.table.strides[0],
-            self._at(allocate((2 * VECTOR_BYTES * (coding.bins + 1),), np.uint8), np.uint8),
+            self.scratch("bins", 2 * VECTOR_BYTES * (coding.bins + 1)),
         )
-
-    def _at(self, array: Array, dtype: Any) -> int:
-        _require(array.dtype == dtype, "an array is of the wrong type")
-        self._alive.append(array)
-        return address(array)
-
-    def _with_slack(self, array: Array) -> int:
-        """The address of an array that a kernel may read a little beyond."""
-        spare = byte_bounds(buffer_of(array))[1] - byte_bounds(array)[1]
-        _require(spare >= SLACK, "a product needs arrays from the plan, such as plan.constant(x)")
-        return self._at(array, self.dtype)
 
     def _stepped(self, operand: Operand, dtype: Any) -> tuple[int, int]:
         """An operand's address at step 0, and how far it moves with each step."""
         if isinstance(operand, Stream):
             self.steps = min(self.steps, len(operand.array))
-            return self._at(operand.array, dtype), operand.array.strides[0]
-        return self._at(operand, dtype), 0
+            return self.at(operand.array, dtype), operand.array.strides[0]
+        return self.at(operand, dtype), 0
 
     def _indices(self, indices: Stream, count: int) -> tuple[int, int]:
         contiguous = count == 1 or indices.strides == (8,)
-        _require(indices.shape == (count,) and contiguous, "the row numbers do not fit")
+        require(indices.shape == (count,) and contiguous, "the row numbers do not fit")
         return self._stepped(indices, np.int64)
 
     def _sparse(self, matrix: SparseRows) -> tuple[int, int, int]:
-        starts, columns = self._at(matrix.starts, np.int64), self._at(matrix.columns, np.int64)
-        return starts, columns, self._at(matrix.values, self.dtype)
+        starts, columns = self.at(matrix.starts, np.int64), self.at(matrix.columns, np.int64)
+        return starts, columns, self.at(matrix.values)
 
     def _matrix_strides(self, array: Array) -> tuple[int, int] | None:
         """The strides of a matrix that is contiguous along its rows or along its columns."""
@@ -316,16 +302,6 @@ class Lowering:
         if column_stride == itemsize or row_stride == itemsize:
             return row_stride, column_stride
         return (row_stride, itemsize) if array.shape[1] == 1 else None
-
-    def _require_rows(self, *operands: Operand) -> None:
-        for operand in operands:
-            contiguous = operand.shape[-1] == 1 or operand.strides[-1] == self.dtype.itemsize
-            _require(contiguous, "an array's last axis is not contiguous")
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ValueError(f"The plan cannot be compiled: {problem}.")
 
 
 def _extent(operand: Operand, shape: Shape) -> Extent:
@@ -346,8 +322,3 @@ def _offsets(shape: Shape, strides: Shape) -> Array:
     for length, stride in zip(shape, strides, strict=True):
         offsets = np.add.outer(offsets, np.arange(length) * stride).ravel()
     return offsets
-
-
-@lru_cache(maxsize=32)
-def _zeros(length: int, dtype: np.dtype[Any]) -> Array:
-    return allocate((length,), dtype)

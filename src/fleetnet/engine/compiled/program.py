@@ -11,7 +11,7 @@ from fleetnet.engine.compiled.lowering import Lowering
 from fleetnet.engine.compiled.rewrites import live_operations, optional_operations
 from fleetnet.engine.compiled.thread_tuner import ThreadTuner
 from fleetnet.engine.compiled.work_sharing import WorkSharing, work_of
-from fleetnet.engine.operations import Product
+from fleetnet.engine.operations import Convolution, Product
 from fleetnet.engine.plan import Plan
 from fleetnet.threads import stop_if_cancelled, usable_cores
 
@@ -29,7 +29,8 @@ class CompiledProgram:
         self._plan, self._operations = plan, live_operations(plan)
         work = sum(map(work_of, self._operations))
         self._work = work + _WORK_PER_CALL * (len(self._operations) + 1)
-        per_product = work // max(1, sum(isinstance(x, Product) for x in self._operations))
+        products = sum(isinstance(x, Product | Convolution) for x in self._operations)
+        per_product = work // max(1, products)
         threads = threads if threads == 1 else min(threads, usable_cores())
         first, most = (
             max(1, min(threads, per_product // least))

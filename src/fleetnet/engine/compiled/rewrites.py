@@ -5,31 +5,26 @@ Only shapes decide, never the number of threads, so that one seed gives the same
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fleetnet.engine.arrays import Array, Operand, SparseRows, buffer_of, memory_of
+from fleetnet.engine.compiled.convolution.choice import operations_for
+from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges, row_edges, sum_of_parts
+from fleetnet.engine.compiled.memory import Routine
 from fleetnet.engine.formulas import Values, add_scaled, row_sum
-from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
+from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
 _SHALLOW = 16
-_MOST_PARTS = 16
 _WORTH_SHARING = 250_000
 _NARROW = 4
 
 
-@dataclass(eq=False)
-class SplitProduct:
-    """Products that share no output, so that each can go to a thread whole."""
-
-    products: list[Product]
-
-
-Item: TypeAlias = Operation | SplitProduct
+Item: TypeAlias = Operation | Routine | Parts
 
 
 def buffer_key(operand: Operand | SparseRows) -> int:
@@ -62,7 +57,9 @@ def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[
     for operation, following in zip(operations, [*operations[1:], None], strict=True):
         if operation is folded:
             continue
-        if not isinstance(operation, Product) or isinstance(operation.a, SparseRows):
+        if isinstance(operation, Convolution):
+            items += operations_for(plan, operation)
+        elif not isinstance(operation, Product) or isinstance(operation.a, SparseRows):
             items.append(operation)
         elif isinstance(following, Map) and _can_fold(operation, following, private):
             items += _fold(plan, operation, following)
@@ -126,7 +123,7 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     else:
         halves = inner >= max(2 * rows, 2 * columns, 384) or inner >= max(4 * rows, 128)
     halves &= op.b.strides[1] == op.b.itemsize
-    most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, _MOST_PARTS)
+    most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, MOST_PARTS)
     work = rows * inner * max(columns, 16)
     if most < 2 or op.accumulate or plan.whole_sums or work < _WORTH_SHARING:
         return [op]
@@ -140,11 +137,7 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
         Product(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
         for out, i, j, bias in zip(partial, edges, edges[1:], [op.bias] + [None] * count)  # noqa: B905
     ]
-    total = Plan(plan.dtype)
-    total.map(_add, *partial[:2], out=op.out)
-    for part in partial[2:]:
-        total.map(_add, op.out, part, out=op.out)
-    return [SplitProduct(products), *total.operations]
+    return [Parts(products), *sum_of_parts(partial, op.out)]
 
 
 def _sums_over_rows(a: Array, lead: int) -> bool:
@@ -170,22 +163,10 @@ def optional_operations(dtype: np.dtype[Any]) -> list[Operation]:
     """An instance of each operation that only some sizes call for."""
     plan = Plan(dtype)
     matrix = plan.array((2, 2))
-    plan.map(_add, matrix, matrix)
     plan.map(_dot, matrix, matrix, out=matrix[:, 0, None])
     plan.map(_scaled, 1.0, matrix)
     plan.product(plan.array((2, 512)), plan.array((512, 1)))
-    return plan.operations
-
-
-def even_edges(length: int, parts: int, granule: int = 1) -> list[int]:
-    """Where to cut a length into at most `parts` near-equal multiples of a granule."""
-    granules = -(-length // granule)
-    return sorted({min(length, -(-granules * i // parts) * granule) for i in range(parts + 1)})
-
-
-def row_edges(rows: int, parts: int) -> list[int]:
-    """Many rows are cut where the columns of their transpose would be."""
-    return even_edges(rows, parts, 16 if rows >= 256 else 1)
+    return [*plan.operations, *sum_of_parts([matrix, matrix], matrix)]
 
 
 def _scaled(scale: Values, x: Values) -> Values:
@@ -194,7 +175,3 @@ def _scaled(scale: Values, x: Values) -> Values:
 
 def _dot(a: Values, b: Values) -> Values:
     return row_sum(a * b)
-
-
-def _add(a: Values, b: Values) -> Values:
-    return a + b

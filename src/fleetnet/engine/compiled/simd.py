@@ -42,10 +42,10 @@ class Simd:
     def constant(self, number: Any) -> Value:
         return constant(number, self.vector)
 
-    def spread(self, scalar: Value) -> Value:
+    def spread(self, scalar: Value, lanes: int | None = None) -> Value:
         """A vector with `scalar` in every lane."""
         single = builder().insert_element(self.of(scalar.type)(None), scalar.llvm, _WORD(0))
-        return self.shuffle(Value(single), Value(single), [0] * self.lanes)
+        return self.shuffle(Value(single), Value(single), [0] * (lanes or self.lanes))
 
     def shuffle(self, a: Value, b: Value, lanes: list[int]) -> Value:
         order = constant(lanes, ir.VectorType(_WORD, len(lanes)))

@@ -14,17 +14,10 @@ from typing import Any
 import numpy as np
 
 from fleetnet.engine.arrays import CACHE_LINE, Array, SparseRows, allocate, memory_of, overlap
+from fleetnet.engine.compiled.cutting import Parts, even_edges, row_edges
 from fleetnet.engine.compiled.private_buffers import separate
-from fleetnet.engine.compiled.rewrites import (
-    Item,
-    SplitProduct,
-    buffer_key,
-    even_edges,
-    private_buffers,
-    rewrite,
-    row_edges,
-)
-from fleetnet.engine.operations import GatherSparse, Map, Operation, Product
+from fleetnet.engine.compiled.rewrites import Item, buffer_key, private_buffers, rewrite
+from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
 _WORK_PER_ELEMENT = 6
@@ -50,9 +43,11 @@ class WorkSharing:
         self._since_barrier: dict[int, list[tuple[Array, int, bool]]] = defaultdict(list)
         items = rewrite(plan, operations, self._private)
         self._read_in_parts = {
-            buffer_key(item.products[0].a)
+            buffer_key(first.a)
             for item in items
-            if isinstance(item, SplitProduct) and _is_cut_by_columns(item.products[0].a)
+            if isinstance(item, Parts)
+            and isinstance(first := item.operations[0], Product)
+            and _is_cut_by_columns(first.a)
         }
         for group in _fuse(items):
             self._add(self._share(group))
@@ -66,13 +61,12 @@ class WorkSharing:
     def _share(self, group: list[Any]) -> list[list[Operation]]:
         """Cuts a group of operations into the share of each lane."""
         leader = group[0]
-        if isinstance(leader, SplitProduct):
+        if isinstance(leader, Parts):
+            each = max(1, self.lanes // len(leader.operations))
             pieces = [
-                product.rows(slice(*ends))
-                for product in leader.products
-                for ends in pairwise(
-                    even_edges(product.shape[0], max(1, self.lanes // len(leader.products)))
-                )
+                part.rows(slice(*ends))
+                for part in leader.operations
+                for ends in pairwise(even_edges(part.shape[0], each))
             ]
             return [list(pieces[i:j]) for i, j in pairwise(even_edges(len(pieces), self.lanes))]
         if self.lanes == 1 or isinstance(leader, GatherSparse):
@@ -205,6 +199,8 @@ def work_of(operation: Operation) -> int:
     """A rough cost, in multiply-adds."""
     if isinstance(operation, GatherSparse):
         return _WORK_PER_ELEMENT * len(operation.out.values)
+    if isinstance(operation, Convolution):
+        return operation.out.size * operation.filters[..., 0].size
     if not isinstance(operation, Product):
         arrays = sum(len(x.shape) > 0 for x in (*operation.reads, *operation.writes))
         return _WORK_PER_ELEMENT * arrays * prod(operation.shape)

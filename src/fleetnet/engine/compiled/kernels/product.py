@@ -13,6 +13,7 @@ from fleetnet.engine.compiled.kernels.tiles import (
     Tiler,
     tile_heights,
 )
+from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, transpose
 from fleetnet.engine.compiled.processor import CYCLES_PER_VECTOR, VECTOR_BYTES
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
@@ -113,7 +114,8 @@ def product_kernel(real: type) -> Kernel:
                     b_stride = p.b_inner_stride
                     if p.b_column_stride != itemsize:
                         b_stride = width * VECTOR_BYTES
-                        _transpose(real, b, p.b_column_stride, columns, block, packed, b_stride)
+                        turn = columns, block.depth, b, p.b_column_stride, packed, b_stride
+                        transpose(real, TransposeArguments(*turn))
                         b = packed
                     start = p.start + left * itemsize if p.start and front == 0 else 0
                     panel = Panel(b, b_stride, p.out + left * itemsize, start, columns)
@@ -202,20 +204,6 @@ def _density(dtype: np.dtype[Any], p: ProductArguments) -> Int:
             found = simd.bits(simd.load(line + i * simd.itemsize) != 0) & _low_bits(length - i)
             count.value += call("llvm.ctpop", found)
     return count.value * 256 // (samples * length)
-
-
-@staged
-def _transpose(
-    dtype: np.dtype[Any], b: Int, stride: Int, columns: Int, block: _Block, out: Int, pitch: Int
-) -> None:
-    """Copies a panel whose columns are contiguous into one whose rows are."""
-    simd = Simd(dtype)
-    for left in loop(0, columns, simd.lanes):
-        sources = [b + smaller(left + j, columns - 1) * stride for j in range(simd.lanes)]
-        for k in loop(0, block.depth, simd.lanes):
-            square = simd.transpose([simd.load(at + k * simd.itemsize) for at in sources])
-            for i, row in enumerate(square):
-                simd.store(out + (k + i) * pitch + left * simd.itemsize, row)
 
 
 def _nonzero_words(address: Value) -> Value:

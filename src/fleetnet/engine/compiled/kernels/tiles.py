@@ -5,17 +5,30 @@ the skipping of zeros and the number of threads never change a bit of the result
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fleetnet.engine.compiled.processor import VECTOR_BYTES, VECTOR_REGISTERS
 from fleetnet.engine.compiled.simd import Simd
-from fleetnet.engine.compiled.staging import Int, Value, Variable, in_register, select
+from fleetnet.engine.compiled.staging import (
+    Int,
+    Value,
+    Variable,
+    cases,
+    in_register,
+    loop,
+    repeat_while,
+    select,
+    smaller,
+)
 
 DENSE_VECTORS = 4 if VECTOR_REGISTERS == 32 else 3
 SPARSE_VECTORS = 8 if VECTOR_BYTES == 64 else 14
 """The widest tiles: several rows when dense, and one row when zeros are skipped."""
+PANEL_VECTORS = 4 if VECTOR_REGISTERS == 32 else 2
+"""The width of a convolution's tiles, which divides the usual numbers of filters."""
 
 
 class Panel(NamedTuple):
@@ -25,7 +38,7 @@ class Panel(NamedTuple):
     b_stride: Int
     out: Int
     start: Int  # the row that the sums start from, or 0 to start from the result itself
-    columns: Int
+    columns: Int  # None if whole vectors may be written
 
 
 def tile_heights(vectors: int) -> list[int]:
@@ -34,14 +47,41 @@ def tile_heights(vectors: int) -> list[int]:
     return [tallest, *(rows for rows in (4, 2, 1) if rows < tallest)]
 
 
+def panels(vectors: Value) -> Iterator[tuple[Value, int]]:
+    """Loops over the panels of a row: each one's offset in bytes, and its width in vectors."""
+    for left in loop(0, vectors, PANEL_VECTORS):
+        for width in cases(smaller(vectors - left, PANEL_VECTORS), range(1, PANEL_VECTORS + 1)):
+            yield left * VECTOR_BYTES, width
+
+
+def even_tiles(rows: Value, vectors: int) -> Iterator[list[Value]]:
+    """Loops over the rows of each tile. The last two share theirs, since a low tile is slow."""
+    tallest, top = tile_heights(vectors)[0], Variable(0)
+
+    def suits(height: int) -> Value:
+        return (rows - top.value == height) | (rows - top.value >= 2 * height - 1)
+
+    for height in range(tallest, 0, -1):
+        with repeat_while(partial(suits, height)):
+            yield [top.value + i for i in range(height)]
+            top.value += height
+
+
+def count_tiles(rows: int, vectors: int) -> int:
+    whole, rest = divmod(vectors, PANEL_VECTORS)
+    widths = [PANEL_VECTORS] * whole + [rest] * (rest > 0)
+    return sum(-(-rows // tile_heights(width)[0]) for width in widths)
+
+
 class Tiler:
     """Emits tiles for a panel that is `vectors` wide."""
 
     def __init__(self, dtype: np.dtype[Any], panel: Panel, vectors: int) -> None:
         self.simd, self.panel = Simd(dtype), panel
         self.offsets = [vector * VECTOR_BYTES for vector in range(vectors)]
-        edge = self.simd.first(panel.columns - (vectors - 1) * self.simd.lanes)
-        self.masks = [*[None] * (vectors - 1), edge]
+        self.masks: list[Value | None] = [None] * vectors
+        if panel.columns is not None:
+            self.masks[-1] = self.simd.first(panel.columns - (vectors - 1) * self.simd.lanes)
 
     def tile(self, out_rows: list[Value], terms: Iterable[tuple[Value, list[Value]]]) -> None:
         """Sums `terms`: each is a row number in `b`, and where its factor lies for each row."""

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import samples
-from torch_twin import F, torch
+from torch_twin import F, assert_matches_torch, torch
 
 import fleetnet as fn
 
@@ -18,7 +18,7 @@ import fleetnet as fn
         ((30, 40), [fn.Conv1D(48, 3, "tanh", padding=1), fn.Conv1D(32, 5, "tanh")]),
     ],
 )
-def test_steps_equal_pytorchs(shape, layers):
+def test_steps_over_signals_equal_pytorchs(shape, layers):
     X, y = samples.classes(shape=shape)
     recipe = fn.Recipe([*layers, fn.Dense(3, "softmax")], optimizer=fn.SGD(0.05), dtype="float64")
     recipe = replace(recipe, batch_size="full", epochs=4, standardize=False)
@@ -49,3 +49,12 @@ def test_steps_equal_pytorchs(shape, layers):
 def test_misuse_is_explained(shape, message):
     with pytest.raises(fn.InputError, match=message):
         fn.train(fn.Recipe([fn.Conv1D(2, 5), fn.Output()]), *samples.classes(shape=shape))
+
+
+@pytest.mark.parametrize(("size", "shape"), [(3, (12, 15, 3)), (3, (6, 3, 3)), (5, (11, 8, 3))])
+def test_wide_filters_over_images_equal_pytorchs(size, shape):
+    """Wide enough that Winograd's transforms are used."""
+    hidden = [fn.Conv2D(filters, size, "tanh", padding="same") for filters in (32, 41)]
+    layers = [*hidden, fn.Dense(3, "softmax")]
+    recipe = fn.Recipe(layers, optimizer=fn.SGD(0.02), batch_size=16, epochs=2)
+    assert_matches_torch(recipe, *samples.classes(shape=shape))

@@ -1,0 +1,1 @@
+"""The algorithms that run a `Convolution`, and the choice between them."""

@@ -1,0 +1,148 @@
+"""Direct convolution, as indexed products. Nothing is copied, and padding is never multiplied.
+
+Pixels that meet the same taps, such as those along one edge, form a group with tables of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from typing import Self
+
+import numpy as np
+
+from fleetnet.engine.arrays import Array, Shape
+from fleetnet.engine.compiled.cache import compiled
+from fleetnet.engine.compiled.cutting import even_edges
+from fleetnet.engine.compiled.kernels.indexed import MOST_TERMS, IndexedArguments, indexed_kernel
+from fleetnet.engine.compiled.memory import Lowered, Memory
+from fleetnet.engine.operations import Convolution
+
+_BLOCK_PIXELS = 1024
+"""All groups visit a block of images while it is in the cache."""
+_MOST_ROWS = 144
+
+
+@dataclass(eq=False)
+class Direct(Convolution):
+    """Computes `out`, or `images` from filters whose channels are contiguous."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.result.shape
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, out=self.out[part], images=self.images[part])
+
+    def calls(self, memory: Memory) -> Iterator[Lowered]:
+        is_forward, target = self.computes == "out", self.result
+        source = self.images if is_forward else self.out
+        filters = self.filters if is_forward else self.filters.swapaxes(2, 3)
+        block = min(len(target), -(-_BLOCK_PIXELS // (self.out.shape[1] * self.out.shape[2])))
+        images = _axis(range(block), source.strides[0], target.strides[0])
+        channels = _axis(range(source.shape[3]), source.strides[3], filters.strides[2])
+        groups = [
+            (_grid(images, down[0], across[0]), _grid(down[1], across[1], channels))
+            for down, across in product(*(self._groups(i, source, filters) for i in (1, 2)))
+        ]
+        start, b = memory.row_or_zeros(self.bias, target.shape[3]), memory.rows(filters)
+        out, a = memory.rows(target), memory.at(source)
+        for first in range(0, len(target), block):
+            count = min(block, len(target) - first)
+            addresses = out + first * target.strides[0], a + first * source.strides[0], b
+            for rows, terms in groups:
+                rows = rows[: len(rows) // block * count]
+                yield from _products(memory, rows, terms, target.shape[3], start, *addresses)
+
+    def _groups(self, axis: int, source: Array, filters: Array) -> Iterator[tuple[Array, Array]]:
+        """Along one axis, the offsets of each group's pixels and those of its taps."""
+        stride, margin, is_forward = self.stride, self.margins[axis - 1], self.computes == "out"
+        taps_of: dict[int, list[int]] = {place: [] for place in range(self.result.shape[axis])}
+        for out, tap, pixel in links(self, axis):
+            taps_of[out if is_forward else pixel].append(tap)
+        for taps, places in _grouped(taps_of):
+            bases = places * stride - margin if is_forward else (places + margin) // stride
+            shifts = taps if is_forward else -(taps // stride)
+            yield (
+                np.c_[bases * source.strides[axis], places * self.result.strides[axis]],
+                np.c_[shifts * source.strides[axis], taps * filters.strides[axis - 1]],
+            )
+
+
+@dataclass(eq=False)
+class DirectFilterGradient(Convolution):
+    """It is cut by channels."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.filters.shape[2:]
+
+    def rows(self, part: slice) -> Self:
+        return replace(self, images=self.images[..., part], filters=self.filters[:, :, part])
+
+    def calls(self, memory: Memory) -> Iterator[Lowered]:
+        images, gradient, filters = self.images, self.out, self.filters
+        block = min(len(images), -(-_BLOCK_PIXELS // (gradient.shape[1] * gradient.shape[2])))
+        numbers = _axis(range(block), images.strides[0], gradient.strides[0])
+        channels = _axis(range(images.shape[3]), images.strides[3], filters.strides[2])
+        groups = [
+            (_grid(down[0], across[0], channels), _grid(numbers, down[1], across[1]))
+            for down, across in product(self._groups(1), self._groups(2))
+        ]
+        zeros, out = memory.row_or_zeros(None, filters.shape[3]), memory.rows(filters)
+        a, b = memory.at(images), memory.rows(gradient)
+        for first in range(0, len(images), block):
+            count, start = min(block, len(images) - first), 0 if first else zeros
+            addresses = out, a + first * images.strides[0], b + first * gradient.strides[0]
+            for rows, terms in groups:
+                terms = terms[: len(terms) // block * count]
+                yield from _products(memory, rows, terms, filters.shape[3], start, *addresses)
+
+    def _groups(self, axis: int) -> Iterator[tuple[Array, Array]]:
+        """Along one axis, the offsets of each group's taps and those of the pixels they reach."""
+        places_of: dict[int, list[int]] = {tap: [] for tap in range(self.filters.shape[axis - 1])}
+        for out, tap, _ in links(self, axis):
+            places_of[tap].append(out)
+        step = self.images.strides[axis]
+        for places, taps in _grouped(places_of):
+            corners = places * self.stride - self.margins[axis - 1]
+            yield (
+                _axis(taps, step, self.filters.strides[axis - 1]),
+                np.c_[corners * step, places * self.out.strides[axis]],
+            )
+
+
+def links(op: Convolution, axis: int) -> Iterator[tuple[int, int, int]]:
+    """Along one axis, each place of `out` with each tap that falls on a pixel, and that pixel."""
+    for out, tap in product(range(op.out.shape[axis]), range(op.filters.shape[axis - 1])):
+        if 0 <= (pixel := out * op.stride + tap - op.margins[axis - 1]) < op.images.shape[axis]:
+            yield out, tap, pixel
+
+
+def _grouped(lists: dict[int, list[int]]) -> Iterator[tuple[Array, Array]]:
+    """Each different list, and the keys that have it."""
+    keys = defaultdict(list)
+    for key, values in lists.items():
+        keys[tuple(values)].append(key)
+    return ((np.array(values, np.int64), np.array(same)) for values, same in keys.items())
+
+
+def _axis(places: range | Array, *strides: int) -> Array:
+    return np.outer(places, strides)
+
+
+def _grid(first: Array, second: Array, third: Array) -> Array:
+    """The offsets of every combination of a place along each axis."""
+    return (first[:, None, None] + second[:, None] + third).reshape(-1, 2)
+
+
+def _products(
+    memory: Memory, rows: Array, terms: Array, columns: int, start: int, out: int, a: int, b: int
+) -> Iterator[Lowered]:
+    kernel = compiled(indexed_kernel, memory.dtype.type)
+    row_table, term_table = memory.at(rows, np.int64), memory.at(terms, np.int64)
+    fronts = even_edges(len(terms), -(-len(terms) // MOST_TERMS)) if len(terms) else [0, 0]
+    for top, bottom in pairwise(even_edges(len(rows), -(-len(rows) // _MOST_ROWS), 6)):
+        for front, back in pairwise(fronts):
+            tables = bottom - top, row_table + 16 * top, back - front, term_table + 16 * front
+            yield kernel, IndexedArguments(*tables, columns, 0 if front else start, out, a, b)

@@ -1,0 +1,70 @@
+"""The kernel of direct convolution: a product whose rows and terms are listed in tables."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fleetnet.engine.compiled.cache import Kernel
+from fleetnet.engine.compiled.kernels.tiles import PANEL_VECTORS, Panel, Tiler, even_tiles, panels
+from fleetnet.engine.compiled.processor import VECTOR_BYTES, prefetch_line
+from fleetnet.engine.compiled.simd import Simd
+from fleetnet.engine.compiled.staging import (
+    Int,
+    loop,
+    read,
+    select,
+    smaller,
+    stack_space,
+    staged,
+    unpack,
+)
+
+MOST_TERMS = 256
+
+
+class IndexedArguments(NamedTuple):
+    """Each entry of a table is two offsets in bytes: one into `a`, and one into `out` or `b`.
+
+    Row (i, o) is at `out + o`. It sums, over each term (k, t), `a[i + k]` times the row at `b + t`.
+    """
+
+    rows: Int
+    row_table: Int
+    terms: Int
+    term_table: Int
+    columns: Int
+    start: Int
+    out: Int
+    a: Int
+    b: Int
+
+
+def indexed_kernel(real: type) -> Kernel:
+    def kernel(arguments: int, step: int) -> None:
+        _multiply(real, unpack(arguments, IndexedArguments))
+
+    return kernel
+
+
+@staged
+def _multiply(dtype: np.dtype[Any], p: IndexedArguments) -> None:
+    simd, packed = Simd(dtype), stack_space(MOST_TERMS * PANEL_VECTORS * VECTOR_BYTES)
+    for offset, vectors in panels((p.columns + simd.lanes - 1) // simd.lanes):
+        pitch = vectors * VECTOR_BYTES
+        for k in loop(0, p.terms):
+            b_row = p.b + offset + read(p.term_table + 16 * k + 8)
+            for at in range(0, pitch, VECTOR_BYTES):
+                simd.store(packed + k * pitch + at, simd.load(b_row + at))
+        start = select(p.start == 0, 0, p.start + offset)
+        columns = smaller(p.columns - offset // simd.itemsize, vectors * simd.lanes)
+        tiler = Tiler(dtype, Panel(packed, pitch, p.out + offset, start, columns), vectors)
+        for rows in even_tiles(p.rows, vectors):
+            for row in rows:
+                later = smaller(row + len(rows), p.rows - 1)
+                prefetch_line(p.out + offset + read(p.row_table + 16 * later + 8))
+            a_rows = [p.a + read(p.row_table + 16 * row) for row in rows]
+            terms = (
+                (k, [a_row + read(p.term_table + 16 * k) for a_row in a_rows])
+                for k in loop(0, p.terms)
+            )
+            tiler.tile([read(p.row_table + 16 * row + 8) for row in rows], terms)
