@@ -221,6 +221,14 @@ def test_ctrl_c_warns_and_keeps_the_model(monkeypatch):
         (lambda: classifier(activation=["relu", "tanh"]).fit(X, y), "activation has 2 values"),
         (lambda: classifier(hidden_layer_sizes=(3, 0)).fit(X, y), "must be > 0"),
         (lambda: classifier(dropout=1).fit(X, y), "'dropout' parameter"),
+        (lambda: classifier(solver="newton").fit(X, y), "'solver' parameter .* 'sgd' or 'lbfgs'"),
+        (lambda: classifier(max_iter=10.0).fit(X, y), "'max_iter' parameter"),
+        (lambda: classifier(alpha=np.nan).fit(X, y), "'alpha' parameter"),
+        (lambda: classifier(shuffle="no").fit(X, y), "'shuffle' parameter"),
+        (lambda: classifier(n_jobs=0).fit(X, y), "'n_jobs' parameter"),
+        (lambda: classifier(n_iter_no_change=2.5).fit(X, y), "'n_iter_no_change' parameter"),
+        (lambda: MLPRegressor("log_loss").fit(X, y), "'loss' parameter"),
+        (lambda: classifier().fit(X, y, [1, 2]), "sample_weight"),
         (lambda: classifier(dropout=0.1, solver="lbfgs").fit(X, y), "remove dropout"),
         (lambda: classifier(dtype=int).fit(X, y), "dtype must be"),
         (lambda: classifier(class_weight={7: 2}).fit(X, y), "class_weight"),
@@ -239,6 +247,12 @@ def test_ctrl_c_warns_and_keeps_the_model(monkeypatch):
 def test_mistakes_are_named(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_numpys_numbers_serve_as_parameters():
+    given = {"max_iter": np.int64(2), "alpha": np.float32(0.5), "shuffle": np.True_}
+    plain = classifier(max_iter=2, alpha=0.5, dropout=0.25).fit(X, y)
+    assert_allclose(classifier(dropout=np.array([0.25]), **given).fit(X, y).loss_, plain.loss_)
 
 
 def test_there_is_no_model_before_fit():

@@ -1,14 +1,22 @@
+import dataclasses
+import inspect
+
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fleetnet as fn
 from fleetnet.estimators import TabularClassifier, TabularRegressor
+from fleetnet.model.shorthands import SHORTHANDS
+
+UNMET = {"check_sample_weight_equivalence_on_dense_data": "repeats change the batches and folds"}
 
 
 @parametrize_with_checks(
-    [TabularClassifier(bags=2, epochs=20), TabularRegressor(bags=2, epochs=20)]
+    [TabularClassifier(bags=2, epochs=20), TabularRegressor(bags=2, epochs=20)],
+    expected_failed_checks=lambda estimator: UNMET,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -76,3 +84,49 @@ def test_units_for_labels_that_never_occur_are_left_out():
 def test_a_gap_in_a_list_of_labels_is_not_a_class():
     with pytest.raises(ValueError, match="NaN"):
         TabularClassifier().fit(np.ones((3, 1)), ["a", "b", np.nan])
+
+
+def test_every_setting_of_a_recipe_is_a_parameter_that_help_shows():
+    wanted = {field.name for field in dataclasses.fields(fn.Recipe)} - {"task"} | {*SHORTHANDS}
+    assert wanted <= TabularRegressor().get_params().keys()
+    assert wanted <= inspect.signature(TabularClassifier).parameters.keys()
+    with pytest.raises(TypeError, match="epocs"):
+        TabularRegressor(epocs=3)
+
+
+def test_a_grid_search_varies_settings_shorthands_and_paths(claims):
+    X, y = claims[0][:300], claims[2][:300]
+    usual = {"bags": 1, "epochs": 20, "stop": (), "set": {"optimizer.weight_decay": 0.3}, "seed": 5}
+    grid = {"learning_rate": [1e-9, 0.01], "hidden": [[8, 8]], "l2": [1e-5]}
+    recipe = (
+        GridSearchCV(TabularRegressor(**usual), grid, cv=2).fit(X, y).best_estimator_.model_.recipe
+    )
+    assert (recipe.optimizer.learning_rate, recipe.optimizer.weight_decay) == (0.01, 0.3)
+    assert [layer.units for layer in recipe.layers if isinstance(layer, fn.Dense)] == [8, 8, 1]
+    assert (recipe.l2, recipe.seed, recipe.stop) == (1e-5, 5, ())
+
+
+def test_sample_weight_gives_the_weighted_mean():
+    X, y = np.arange(40)[:, None] % 2, np.arange(40) // 20 * 4.0
+    recipe = fn.Recipe([fn.Output()], optimizer="lbfgs")
+    regressor = TabularRegressor(recipe=recipe, random_state=0).fit(X, y, np.where(y, 3, 1))
+    np.testing.assert_allclose(regressor.predict(X), 3, atol=1e-2)
+
+
+def test_a_class_that_weighs_nothing_keeps_its_column():
+    X, y = np.arange(60.0)[:, None], np.repeat(["a", "b", "c"], 20)
+    classifier = TabularClassifier(bags=2, epochs=30, random_state=0).fit(X, y, y != "a")
+    assert classifier.classes_.tolist() == ["a", "b", "c"]
+    assert classifier.predict_proba(X[[30, 55]]).argmax(axis=1).tolist() == [1, 2]
+
+
+def test_predict_is_the_models_own_under_class_weights(claims):
+    X, y = claims[0][:600], claims[1][:600]
+    classifier = TabularClassifier(bags=2, epochs=5, class_weight="balanced", random_state=0)
+    np.testing.assert_array_equal(classifier.fit(X, y).predict(X), classifier.model_.predict(X))
+
+
+def test_nullable_integer_labels_stay_integers():
+    pd = pytest.importorskip("pandas")
+    X, y = np.arange(20.0)[:, None], pd.Series([3, 7] * 10, dtype="Int64")
+    assert TabularClassifier(bags=1, epochs=1).fit(X, y).predict(X).dtype.kind == "i"

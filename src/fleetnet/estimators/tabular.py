@@ -1,58 +1,76 @@
 """scikit-learn estimators that take a table as it is: gaps, categories, dates and all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from inspect import Parameter, Signature, signature
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fleetnet.data.arrays import as_array
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
+from fleetnet.estimators.base import Estimator, threads_for
 from fleetnet.files import PathLike
 from fleetnet.model.recipe import Encoding, Recipe, as_recipe
-from fleetnet.threads import available_cores
+from fleetnet.model.shorthands import SHORTHANDS
 from fleetnet.training.train import train
-from fleetnet.workflow.presets import TABLE
+from fleetnet.workflow import presets
 
-_PARAMETERS = """
-    Parameters
-    ----------
-    recipe : Recipe, default=None
-        The network and its training; by default `fleetnet.presets.TABLE`.
-    epochs, bags : int, default=None
-        The length of training and the number of networks, if not the recipe's.
-    categorical, ignore : list of column names or positions, default=None
-        Columns to read as categories although they look like numbers, and columns to leave out.
-    n_jobs : int, default=None
-        The most threads to use; by default, one for each core. It does not change the result.
-    random_state : int or RandomState, default=None
-"""
+F = TypeVar("F", bound=Callable[..., None])
+
+# The task is the estimator's own.
+_SETTINGS = (*(field.name for field in fields(Recipe) if field.name != "task"), *SHORTHANDS)
+
+_DOCSTRING = """Averages several networks, with defaults that need no preparation and no tuning.
+
+    Args:
+        recipe: The network and its training, or a preset. By default, `fleetnet.presets.TABLE`.
+        categorical: Columns to read as categories although they look like numbers.
+        ignore: Columns to leave out. Both take names or positions.
+        n_jobs: The most threads to use; by default, one for each core. It changes no result.
+        random_state: An integer or a `RandomState`, which decides the `seed` unless that is given.
+        set: Changes to the recipe by path, such as `{"optimizer.weight_decay": 0.3}`.
+        settings: Any field of `Recipe`, or a shorthand of `Recipe.with_settings`, such as
+            `epochs=50`, `hidden=[64, 64]` or `dropout=0.2`. None leaves the recipe's own value.
+    """
 
 
-class _Tabular(BaseEstimator):  # type: ignore[misc]
+def _naming_the_settings(init: F) -> F:
+    """scikit-learn finds an estimator's parameters in this signature, as `help()` does."""
+    *own, _ = signature(init).parameters.values()
+    settings = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in _SETTINGS)
+    init.__signature__ = Signature([*own, *settings])  # type: ignore[attr-defined]
+    return init
+
+
+class _Tabular(Estimator):
+    @_naming_the_settings
     def __init__(
         self,
         *,
-        recipe: Recipe | None = None,
-        epochs: int | None = None,
-        bags: int | None = None,
+        recipe: Recipe | Callable[..., Recipe] | None = None,
         categorical: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
+        set: Mapping[str, Any] | None = None,
+        **settings: Any,
     ) -> None:
-        self.recipe = recipe
-        self.epochs = epochs
-        self.bags = bags
-        self.categorical = categorical
-        self.ignore = ignore
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        signature(_Tabular).bind(**settings)  # a TypeError for an unknown name
+        self.recipe, self.categorical, self.ignore = recipe, categorical, ignore
+        self.n_jobs, self.random_state, self.set = n_jobs, random_state, set
+        self.__dict__.update(dict.fromkeys(_SETTINGS), **settings)
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.model_.predict(rows, threads=threads_for(self.n_jobs))
 
     def save(self, path: PathLike) -> None:
         """Writes the file that `fleetnet.load` and the `fleetnet predict` command read."""
@@ -64,36 +82,38 @@ class _Tabular(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(self, X: Any, y: Array, settings: dict[str, Any], **splitting: Any) -> Self:
-        recipe = TABLE if self.recipe is None else as_recipe(self.recipe, Dataset.of(X, y))
+    def __getstate__(self) -> dict[str, Any]:
+        """A preset goes by its name, since a function is pickled with the name of its module."""
+        names = [name for name, preset in presets.BY_NAME.items() if preset is self.recipe]
+        return super().__getstate__() | ({"recipe": None, "_preset": names[0]} if names else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_preset" in state:
+            self.recipe = presets.BY_NAME[self.__dict__.pop("_preset")]
+
+    def _fit(self, X: Any, y: Array, task: TaskName, **per_row: Any) -> Self:
+        recipe = presets.TABLE if self.recipe is None else as_recipe(self.recipe, Dataset.of(X, y))
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        settings |= {
-            "encoding": recipe.encoding or Encoding(),
-            "encoding.categorical": self.categorical,
-            "encoding.ignore": self.ignore,
-            "epochs": self.epochs,
-            "bags": self.bags,
-            "seed": int(seed),
-        }
-        recipe = recipe.with_settings({key: x for key, x in settings.items() if x is not None})
-        self.model_ = train(recipe, X, y, threads=self._threads(), **splitting)
+        given = {name: getattr(self, name) for name in _SETTINGS}
+        given |= {"encoding.categorical": self.categorical, "encoding.ignore": self.ignore}
+        settings = {"task": task, "encoding": recipe.encoding or Encoding(), "seed": int(seed)}
+        settings |= {name: x for name, x in given.items() if x is not None}
+        recipe = recipe.with_settings(settings | dict(self.set or {}))
+        self.model_ = train(recipe, X, y, threads=threads_for(self.n_jobs), **per_row)
         return self
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         X, y = validate_data(self, _as_rows(X, least=2), y, skip_check_array=True)
-        y = as_array(y, "y") if isinstance(y, list) else y
+        # scikit-learn would make text of a list's NaN, and floats of nullable integers.
+        y = as_array(y, "y") if isinstance(y, list) or hasattr(y, "to_numpy") else y
         return X, check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "model_")
         return validate_data(self, _as_rows(X, least=1), reset=False, skip_check_array=True)
-
-    def _threads(self) -> int | None:
-        if not isinstance(self.n_jobs, Integral) or self.n_jobs >= 0:
-            return self.n_jobs
-        return max(1, available_cores() + 1 + self.n_jobs)
 
 
 def _as_rows(X: Any, least: int) -> Any:
@@ -104,43 +124,40 @@ def _as_rows(X: Any, least: int) -> Any:
 
 
 class TabularClassifier(ClassifierMixin, _Tabular):  # type: ignore[misc]
-    __doc__ = f"""Averages several networks, with defaults that need no preparation and no tuning.
-    {_PARAMETERS}"""
+    __doc__ = _DOCSTRING
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        self._fit(X, y, {"task": "classification"}, groups=groups, time=time)
+        self._fit(X, y, "classification", sample_weight=sample_weight, groups=groups, time=time)
         self.classes_ = np.unique(y)
         return self
 
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)
-        shares = self.model_.predict_proba(rows, threads=self._threads()).astype(np.float64)
+        shares = self.model_.predict_proba(rows, threads=threads_for(self.n_jobs)).astype(
+            np.float64
+        )
         # A recipe's last layer may have units for labels that y lacked.
         known: Any = self.model_.classes
         if len(known) > len(self.classes_):
             shares = np.maximum(shares[:, self.classes_], np.finfo(np.float32).tiny)
         return shares / shares.sum(axis=1, keepdims=True)
 
-    def predict(self, X: Any) -> Array:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
 
 class TabularRegressor(RegressorMixin, _Tabular):  # type: ignore[misc]
-    __doc__ = TabularClassifier.__doc__
+    __doc__ = _DOCSTRING
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
-        return self._fit(X, y, {"task": "regression"}, groups=groups, time=time)
-
-    def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.predict(rows, threads=self._threads())
+        return self._fit(X, y, "regression", sample_weight=sample_weight, groups=groups, time=time)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

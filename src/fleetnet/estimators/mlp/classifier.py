@@ -1,12 +1,11 @@
 """The classifier: labels in, and labels or probabilities out."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix, isspmatrix
+from pydantic import InstanceOf
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
@@ -16,44 +15,25 @@ from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import Classification, MultiLabel
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.estimators.mlp.training import Trainable, is_stochastic
+from fleetnet.estimators.mlp.estimator import DOCSTRING, MLP, is_stochastic
+from fleetnet.estimators.mlp.parameters import Activations
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Loss, Quadratic
 from fleetnet.training.weighting import class_factors
 
 
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
-    """A multi-layer perceptron that stands in for `sklearn.neural_network.MLPClassifier`.
-
-    It has all of that class's parameters, methods and fitted attributes, and from the same
-    `random_state` it learns the same weights. These parameters are new, or take more:
-
-    Args:
-        activation: Also "elu", "gelu", "leaky_relu", "silu" or an `Activation`; or a list, with
-            one for each hidden layer.
-        loss: "log_loss", "squared_error" (of the probabilities) or a `Loss`.
-        class_weight: "balanced", or a dictionary of labels' weights. It scales `sample_weight`.
-        dropout: The share of hidden outputs zeroed in training, or a list of one for each layer.
-        l1: The strength of an L1 penalty, on the scale of `alpha`.
-        scoring: What early stopping watches: None for the accuracy, or "loss".
-        dtype: "float32" or "float64". By default it follows X.
-        n_jobs: The most threads to use; by default, one for each available core.
-
-    Attributes:
-        validation_loss_curve_: The loss on the validation rows after each epoch, or None.
-        model_: The fleetnet model, for plots, saving and export.
-    """
+class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
+    __doc__ = DOCSTRING.format(
+        name="MLPClassifier",
+        own="""loss: "log_loss", "squared_error" (of the probabilities) or a `Loss`.
+        class_weight: "balanced", or a dictionary of labels' weights. It scales `sample_weight`.""",
+    )
 
     hidden_layer_sizes: Any = (100,)
-    activation: Any = "relu"
+    activation: Activations = "relu"
     _: KW_ONLY
-    loss: Any = "log_loss"
-    class_weight: Any = None
-
-    _parameter_constraints: ClassVar = Trainable._parameter_constraints | {
-        "loss": [StrOptions({"log_loss", "squared_error"}), Loss],
-        "class_weight": [None, StrOptions({"balanced"}), dict],
-    }
+    loss: Literal["log_loss", "squared_error"] | InstanceOf[Loss] = "log_loss"
+    class_weight: Literal["balanced"] | dict[Any, Any] | None = None
 
     @available_if(is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -62,16 +42,12 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         """A label for each row or, for several labels, a row of 0 and 1."""
-        compiled = self._current()
-        labels = compiled.predictor(self._matrix(X), self._threads(), compiled.task.decode)
-        container = vars(self).get("_sparse_labels")
+        labels, container = super().predict(X), vars(self).get("_sparse_labels")
         return labels if container is None else container(labels)
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probabilities, in the order of `classes_`."""
-        compiled = self._current()
-        task: Any = compiled.task
-        return compiled.predictor(self._matrix(X), self._threads(), task.probabilities)
+        return self._answers(X, "probabilities")
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of `predict_proba`."""
@@ -82,7 +58,7 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _learn_targets(self, y: Any, *, fresh: bool, incremental: bool, classes: Any) -> None:
+    def _learn_targets(self, y: Any, fresh: bool, incremental: bool, classes: Any) -> None:
         known: Any = getattr(self, "classes_", None) if incremental or not fresh else None
         present = unique_labels(y)
         if incremental and classes is not None:
@@ -101,8 +77,7 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
             exclusive = y.ndim == 1 and len(self.classes_) > 2
             self.n_outputs_ = len(self.classes_) if exclusive or y.ndim == 2 else 1
             self.out_activation_ = "softmax" if exclusive else "logistic"
-            container = csr_matrix if isspmatrix(y) else csr_array
-            self._sparse_labels = container if is_sparse(y) else None
+            self._sparse_labels = type(y) if is_sparse(y) else None
 
     def _encode(self, y: Any) -> Array:
         if self._has_several_labels():
@@ -128,10 +103,10 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
             return CrossEntropy() if self.out_activation_ == "softmax" else BinaryCrossEntropy()
         return Quadratic() if self.loss == "squared_error" else self.loss
 
-    def _class_factors(self, examples: Dataset, incremental: bool) -> Array | None:
+    def _weighted(self, parts: list[Dataset], incremental: bool) -> list[Dataset]:
         wanted = self.class_weight
         if wanted is None:
-            return None
+            return parts
         if self._has_several_labels():
             raise InputError("class_weight needs one label for each row: use sample_weight.")
         if wanted == "balanced" and incremental:
@@ -142,5 +117,10 @@ class MLPClassifier(ClassifierMixin, Trainable):  # type: ignore[misc]
         if isinstance(wanted, dict):
             if not all(0 <= weight < np.inf for weight in wanted.values()):
                 raise InputError("class_weight must hold finite numbers that are not negative.")
-            return compute_class_weight(wanted, classes=self.classes_, y=self.classes_)
-        return class_factors(wanted, self.classes_, examples.y[:, 0], examples.weights)
+            factors = compute_class_weight(wanted, classes=self.classes_, y=self.classes_)
+        else:
+            factors = class_factors(wanted, self.classes_, parts[0].y[:, 0], parts[0].weights)
+        return [
+            replace(x, weights=factors[x.y[:, 0]] * (1.0 if x.weights is None else x.weights))
+            for x in parts
+        ]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import train_test_split
 
+from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array, Values
 from fleetnet.errors import InputError
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Loss, Poisson
@@ -77,21 +78,21 @@ def starting_weights(
     return weights, biases
 
 
-def validation_split(
-    random: np.random.RandomState, count: int, fraction: float, positive: Array | None
-) -> tuple[Array, Array]:
+def split(
+    examples: Dataset, fraction: float, is_binary: bool, random: np.random.RandomState
+) -> list[Dataset]:
     """The rows that train and those that validate. Only two classes are stratified."""
-    rows, size = np.arange(count), math.ceil(fraction * count)
-    lone = rows[:0]
-    if positive is not None and 2 <= size < count - 1:
-        # A class of one row cannot be on both sides, so it trains.
-        lone = rows[np.bincount(positive)[positive] == 1]
-    if len(lone):
-        rows, positive = np.delete(rows, lone), None
-    strata = None if positive is None else np.array(["False", "True"])[positive]
+    rows, size = examples.rows, math.ceil(fraction * examples.count)
+    lone, strata = rows[:0], None
+    if is_binary:
+        positive = examples.y[:, 0]
+        if 2 <= size < len(rows) - 1:  # a class of one row cannot be on both sides, so it trains
+            lone = rows[np.bincount(positive)[positive] == 1]
+        strata = None if len(lone) else np.array(["False", "True"])[positive]
+    rows = np.delete(rows, lone)
     kept, held = train_test_split(rows, test_size=size, stratify=strata, random_state=random)
     if len(held) < 2:
         raise InputError(
             "The validation set is too small: raise validation_fraction, or give more rows."
         )
-    return np.append(kept, lone), held
+    return [examples.subset(np.append(kept, lone)), examples.subset(held).compact()]
