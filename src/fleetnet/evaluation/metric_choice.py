@@ -2,18 +2,34 @@
 
 from typing import Any
 
-from fleetnet.data.tasks import TaskName
+from fleetnet.data.tasks import Classification, TaskName
 from fleetnet.errors import InputError
 from fleetnet.evaluation.metrics import FOR_LABELS, FOR_NUMBERS, UNDER_OTHER_NAMES, Metric
+from fleetnet.evaluation.predictions import Predictions
+from fleetnet.evaluation.ranking import ranking_scores
+
+
+def _average_precision(p: Predictions) -> float:
+    """scikit-learn takes the label 1 for the positive one, even if it is the first of two."""
+    if isinstance(p.task, Classification) and p.task.classes[:-1].tolist() == [1]:
+        return ranking_scores(p.truth[:, :1], p.outputs[:, :1], p.weights).average_precision
+    return p.ranking.average_precision
+
+
+_FOR_LABELS = tuple(
+    m._replace(measure=_average_precision) if m.name == "average_precision" else m
+    for m in FOR_LABELS
+)
 
 
 def metrics_for(task: TaskName, metric: Any = None) -> list[Metric]:
     """The chosen metric, followed by the task's usual ones."""
-    usual = FOR_NUMBERS if task == "regression" else FOR_LABELS
-    known = (*usual, *(() if task == "regression" else UNDER_OTHER_NAMES))
+    usual = FOR_NUMBERS if task == "regression" else _FOR_LABELS
+    known = (*usual, *(UNDER_OTHER_NAMES if task == "classification" else ()))
     chosen = usual[0] if metric is None else next((m for m in known if m.name == metric), None)
     if chosen is None:
-        if any(m.name == metric for m in (*FOR_LABELS, *FOR_NUMBERS)):
+        # scikit-learn's r2 takes labels that are numbers.
+        if metric != "r2" and any(m.name == metric for m in (*FOR_LABELS, *FOR_NUMBERS)):
             names = ", ".join(m.name for m in usual)
             raise InputError(f"{metric} does not suit {task}: use one such as {names}.")
         from fleetnet.evaluation.scorers import from_scorer  # scikit-learn is slow to load

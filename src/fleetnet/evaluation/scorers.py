@@ -1,5 +1,6 @@
 """Lets any scikit-learn scorer judge predictions that have already been made."""
 
+import re
 import warnings
 from dataclasses import replace
 from inspect import signature
@@ -19,25 +20,27 @@ from fleetnet.evaluation.predictions import Predictions
 from fleetnet.methods.settings import suggestion
 
 _UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
-_MAY_BE_NEGATIVE = ("d2_", "adjusted_", "explained_variance", "matthews_corrcoef")
+_MAY_BE_NEGATIVE = ("d2_", "adjusted_", "explained_variance", "matthews_corrcoef", "r2")
+_MADE_SCORER = re.compile(r"make_scorer\((<lambda>|\w+)(, greater_is_better=False)?")
+"""Its repr is all that a scorer makes public of its function and its sign."""
 
 
 def from_scorer(metric: Any, usual: list[str]) -> Metric:
     """`metric` is a function of (estimator, X, y), or a name. A loss may drop its `neg_`."""
     if callable(metric):
-        function = getattr(metric, "_score_func", metric)
-        name = getattr(function, "__name__", "score")
-        if function is metric and "y_true" in signature(metric).parameters:
+        name = getattr(metric, "__name__", "score")
+        if made := _MADE_SCORER.match(repr(metric)):
+            name = f"neg_{made[1]}" if made[2] else made[1]
+        elif "y_true" in signature(metric).parameters:
             raise InputError(f"{name} is not yet a scorer: give make_scorer({name}).")
-        name = f"neg_{name}" if getattr(metric, "_sign", 1) < 0 else name
         return Metric(name, lambda p: _score(metric, name, p), True, (-inf, inf), True)
     names = get_scorer_names()
     if metric in names:
         scorer = get_scorer(metric)
-        return Metric(metric, lambda p: _score(scorer, metric, p), True, _bounds(metric))
+        return Metric(metric, lambda p: _named_score(scorer, metric, p), True, _bounds(metric))
     if f"neg_{metric}" in names:
         scorer = get_scorer(f"neg_{metric}")
-        return Metric(metric, lambda p: -_score(scorer, metric, p), False, (0, inf))
+        return Metric(metric, lambda p: -_named_score(scorer, metric, p), False, (0, inf))
     hint = suggestion(str(metric), sorted({*usual, *names}))
     raise InputError(f"There is no metric named {metric!r}. {hint}")
 
@@ -48,11 +51,19 @@ def _bounds(name: str) -> tuple[float, float]:
     return -inf if name.startswith(_MAY_BE_NEGATIVE) else 0, inf if name in _UNBOUNDED else 1
 
 
+def _named_score(scorer: Any, name: str, predictions: Predictions) -> float:
+    """If scikit-learn refuses the labels, as f1 does text, the classes go by their numbers."""
+    try:
+        return _score(scorer, name, predictions)
+    except InputError:
+        if not isinstance(task := predictions.task, Classification):
+            raise
+    numbered = replace(task, classes=np.arange(len(task.classes)))
+    return _score(scorer, name, replace(predictions, task=numbered))
+
+
 def _score(scorer: Any, name: str, predictions: Predictions) -> float:
     task, weights = predictions.task, predictions.weights
-    if predictions.X is None and isinstance(task, Classification):
-        # Named scorers take 1 for the positive class, so classes go by their numbers.
-        predictions = replace(predictions, task=replace(task, classes=np.arange(len(task.classes))))
     estimator = (_Regressor if isinstance(task, Regression) else _Classifier)(predictions)
     options = {} if weights is None else {"sample_weight": weights}
     try:
