@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -100,3 +102,53 @@ def test_without_labels_no_picture_is_left_out(tmp_path, put):
         "1.png",
         "older/2.png",
     ]
+
+
+def tiff(samples, bits, photometric, sample_format):
+    """One row of four grey pixels, laid out as TIFF 6.0 specifies."""
+    tags = {256: 4, 257: 1, 258: bits, 259: 1, 262: photometric, 273: 8, 277: 1, 278: 1}
+    tags |= {279: len(samples), 339: sample_format}
+    entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, x) for tag, x in tags.items())
+    header = struct.pack("<2sHI", b"II", 42, 8 + len(samples))
+    return header + samples + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2", "u4", "i1", "i2", "i4", "f4", "12 bits"])
+def test_a_tiff_of_any_depth_runs_from_black_to_white(kind, tmp_path):
+    grey = np.array([0, 0.2, 0.8, 1])
+    if kind == "12 bits":
+        samples, bits = bytes.fromhex("000333cccfff"), 12
+    else:
+        values = grey if kind == "f4" else np.round(grey * np.iinfo(kind).max)
+        samples, bits = values.astype(f"<{kind}").tobytes(), 8 * int(kind[1])
+    for photometric in [1, 0] if kind in ("u1", "u2", "f4") else [1]:
+        content = tiff(samples, bits, photometric, {"i": 2, "f": 3}.get(kind[0], 1))
+        (tmp_path / "a.tif").write_bytes(content)
+        X = read_arrays(str(tmp_path / "a.tif")).train.X
+        np.testing.assert_allclose(X.ravel(), grey if photometric else 1 - grey, atol=0.004)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("train/train", None),
+        ("photos", None),
+        ("train/train", "test/test"),
+        ("seg_train/images", "seg_test"),
+        ("archive/v1/train", "archive/v1/test/images"),
+    ],
+)
+def test_folders_that_only_wrap_the_classes_are_passed_through(train, test, tmp_path, put):
+    put("cover.png")
+    for folder in filter(None, (train, test)):
+        put(f"{folder}/bus/1.png"), put(f"{folder}/train/1.png")
+    data = read_arrays(str(tmp_path))
+    labels = [part.y.tolist() for part in data.by_name.values()]
+    assert labels == [["bus", "train"]] * (2 if test else 1)
+
+
+def test_a_wrapper_is_no_class_and_a_lone_class_is_no_wrapper(tmp_path, put):
+    for name in ["train/train/x/1", "train/train/y/1", "val/x/old/1", "test/test/1"]:
+        put(f"{name}.png")
+    data = read_arrays(str(tmp_path))
+    assert (data.valid.y.tolist(), data.test.y) == (["x"], None)

@@ -1,11 +1,14 @@
 """Folders of pictures, with a subfolder for each class."""
 
+from collections.abc import Collection, Mapping
 from functools import partial
 from math import prod
 from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.ExifTags import Base as Tag
 
 from fleetnet.data.dataset import Dataset, PartName, Parts
 from fleetnet.data.io import naming
@@ -20,6 +23,7 @@ _SUFFIXES |= {".pbm", ".pgm", ".ppm"}
 _FORMATS = ["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP", "AVIF", "PPM"]
 _LONGEST_SIDE = 64
 _SIZES_SAMPLED = 25
+_SIGNED, _WHITE_IS_ZERO = 2, 0  # as a TIFF's tags number them
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -74,17 +78,29 @@ def _visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[P
 
 def _listing(files: list[Path], labelled: bool) -> dict[PartName, dict[Path, str]]:
     """Each part's files with their classes, which are empty if the part has no subfolders."""
-    named = _part_folders(files)
-    listed: dict[PartName, dict[Path, str]] = {"train": {}}
-    for file in files:
-        if part := named.get(file.parts[0]) if named else "train":
-            folders = file.parts[bool(named) : -1]
-            listed.setdefault(part, {})[file] = folders[0] if folders and labelled else ""
-    return {
-        part: {file: label for file, label in classes.items() if label} or classes
-        for part, classes in listed.items()
-        if classes
-    }
+    top = _unwrapped(files, 0)
+    named = _part_folders([Path(*file.parts[top:]) for file in files if _folder(file, top)])
+    listed: dict[PartName, dict[Path, str]] = {}
+    for part in get_args(PartName):
+        own = [x for x in files if (named.get(_folder(x, top)) if named else "train") == part]
+        level = _unwrapped(own, top + bool(named), set(listed.get("train", {}).values()))
+        classes = {file: name for file in own if labelled and (name := _folder(file, level))}
+        if own:
+            listed[part] = classes or dict.fromkeys(own, "")
+    return listed
+
+
+def _folder(file: Path, level: int) -> str:
+    return file.parts[level] if level < len(file.parts) - 1 else ""
+
+
+def _unwrapped(files: list[Path], level: int, classes: Collection[str] = ()) -> int:
+    """Passes the lone folders that unpacking an archive leaves, as in `train/train/class`."""
+    names = {_folder(file, level) for file in files} - {""}
+    if len(names) != 1 or (name := names.pop()) in classes:
+        return level
+    holds_folders = 2 * sum(bool(_folder(file, level + 1)) for file in files) > len(files)
+    return _unwrapped(files, level + 1, classes) if holds_folders or naming.part_of(name) else level
 
 
 def _part_folders(files: list[Path]) -> dict[str, PartName]:
@@ -92,7 +108,7 @@ def _part_folders(files: list[Path]) -> dict[str, PartName]:
 
     Beside `bus`, `train` is a class. Beside `test` it is a part, whatever else lies there.
     """
-    tops = {file.parts[0] for file in files if len(file.parts) > 1}
+    tops = {file.parts[0] for file in files}
     named = {top: part for top in tops if (part := naming.part_of(top))}
     parts = set(named.values())
     are_all_named = len(named) == len(tops)
@@ -137,12 +153,24 @@ def _open(path: Path, least: int | None = None) -> Image.Image:
         with Image.open(path, formats=_FORMATS) as stored:
             if least:  # a JPEG decodes several times faster at a fraction of its size
                 stored.draft(None, (least, least))
+            tags = dict(getattr(stored, "tag_v2", {}))
             picture = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the picture {path}: remove it. ({error})") from None
-    if picture.mode.startswith("I"):  # 16 bits of grey, which a conversion would clip to 8
-        return Image.fromarray(np.asarray(picture, np.float32) / 65535)
+    if picture.mode.startswith(("I", "F")) or tags.get(Tag.SampleFormat) == (_SIGNED,):
+        return Image.fromarray(_deep_grey(np.asarray(picture), tags))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return picture if picture.mode in ("L", "F", "RGB") else picture.convert("RGB")
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def _deep_grey(values: Array, tags: Mapping[int, Any]) -> Array:
+    """From 0 for black to 1 for white, by a TIFF's `tags`. Pillow would clip these to 8 bits."""
+    if values.dtype.kind != "f":
+        levels = 2 ** tags.get(Tag.BitsPerSample, (16,))[0]
+        least = -levels // 2 if tags.get(Tag.SampleFormat) == (_SIGNED,) else 0
+        # Pillow may read unsigned samples as signed ones, or the reverse.
+        values = ((values.astype(np.int64) - least) % levels + least) / (least + levels - 1)
+    is_inverted = tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO
+    return (1 - values if is_inverted else values).astype(np.float32)
