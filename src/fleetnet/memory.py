@@ -4,6 +4,7 @@ The system hands out more memory than it has, and kills the process that then us
 `MemoryError` cannot be waited for.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from fleetnet.errors import InputError
 
 _ALWAYS_FITS = 64 * 2**20
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def require_memory(needed: int, subject: str, remedy: str) -> None:
@@ -25,11 +26,23 @@ def require_memory(needed: int, subject: str, remedy: str) -> None:
 
 @cache
 def machine_memory() -> int:
-    """The bytes of physical memory, or a container's share of them."""
+    """The bytes of physical memory, or the share of them that a container or a job has."""
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files():
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     return int(min(limits))
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of each one above it, whose limits bind it too."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:  # version 2
+                yield _CGROUPS / group / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUPS / controllers / group / "memory.limit_in_bytes"

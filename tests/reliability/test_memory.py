@@ -55,11 +55,23 @@ def test_the_optimizers_state_counts(monkeypatch):
         fn.train(recipe.with_settings({"optimizer": fn.Adam()}), X, Y)
 
 
-def test_a_containers_limit_counts(tmp_path, monkeypatch):
-    unlimited, limited = tmp_path / "unlimited", tmp_path / "limited"
-    unlimited.write_text("max\n")
-    limited.write_text("12345678\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", (unlimited, tmp_path / "missing", limited))
+@pytest.mark.parametrize(
+    ("own", "limited"),
+    [
+        ("0::/", "memory.max"),
+        ("0::/jobs/7/step", "jobs/7/step/memory.max"),
+        ("0::/jobs/7/step", "jobs/7/memory.max"),
+        ("5:cpu:/jobs/8\n4:memory:/jobs/7/step\n0::/", "memory/jobs/7/memory.limit_in_bytes"),
+        ("4:memory:/hidden/from/the/container", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_the_limit_of_a_container_or_a_job_counts(own, limited, tmp_path, monkeypatch):
+    files = {"jobs/memory.max": "max", "jobs/8/memory.max": 1, limited: 12345678, "own": own}
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
     assert memory.machine_memory.__wrapped__() == 12345678
 
 
