@@ -11,15 +11,16 @@ from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.evaluation.estimates import Assessment
-from fleetnet.evaluation.importance import permutation_importance
+from fleetnet.evaluation.importance import influential_columns, permutation_importance
 from fleetnet.model.model import Model
 from fleetnet.reports.answers import answers
 from fleetnet.reports.page import Plot, Section, TableFigure
 from fleetnet.reports.sections import takes_pictures
 from fleetnet.studies.results import CrossValidation
 
-_SHUFFLED_ROWS = 200_000
-"""About the most rows to predict for the columns' importance, so that wide tables stay quick."""
+_SHUFFLING_WORK = 4e10
+"""Rows times parameters: about the most to spend on the columns' importance."""
+_COLUMNS_SHOWN = 20
 
 
 class Judged(NamedTuple):
@@ -71,25 +72,30 @@ def _pictures(model: Model, data: Dataset | None) -> Any:
 
 def _columns(parts: Sequence[tuple[Model, Dataset]]) -> Section:
     """How a table's columns were read, and their importance to models on their held-out rows."""
-    encoder = parts[0][0].encoder
+    model, encoder = parts[0][0], parts[0][0].encoder
     assert encoder is not None
-    repeats = 1 if len(parts) > 1 else 5 if len(encoder.features) <= 50 else 2
-    rows = _SHUFFLED_ROWS // (len(encoder.features) * repeats * len(parts))
-    found = [
-        permutation_importance(*part, repeats=repeats, rows=int(np.clip(rows, 200, 2000)))
-        for part in parts
-    ]
+    count = len(encoder.features)
+    budget = int(np.clip(_SHUFFLING_WORK / model.parameter_count, 4000, 200_000))
+    repeats = 1 if len(parts) > 1 else 5 if count <= 50 else 2
+    passes = repeats * len(parts)
+    is_screened = count > _COLUMNS_SHOWN and count * passes * min(200, parts[0][1].count) > budget
+    chosen = influential_columns(*parts[0], _COLUMNS_SHOWN, budget) if is_screened else None
+    rows = int(np.clip(budget // (len(chosen or encoder.features) * passes), 100, 2000))
+    found = []
+    for own, data in parts:  # a column may be constant in one fold, and so left out of it
+        columns = chosen and sorted(own.inputs.features.keys() & chosen)
+        found.append(permutation_importance(own, data, repeats=repeats, rows=rows, columns=columns))
     names = dict.fromkeys(name for rises in found for name in rises)
     rises = {name: np.concatenate([part.get(name, [0]) for part in found]) for name in names}
-    measure = "RMSE" if parts[0][0].task.name == "regression" else "loss"
+    measure = "RMSE" if model.task.name == "regression" else "loss"
     caption = (
         f"The rise in {measure} on held-out rows, with its range over "
         f"{'folds' if len(found) > 1 else 'shuffles'}. Columns that are alike cover for each other."
     )
-    shown = min(len(rises), 20)
-    title = (
-        f"Permutation importance, top {shown}" if shown < len(rises) else "Permutation importance"
-    )
+    if is_screened:
+        caption += f" Of {count:,} columns, these moved the outputs most on a sample of rows."
+    shown = min(len(rises), _COLUMNS_SHOWN)
+    title = f"Permutation importance, top {shown}" if shown < count else "Permutation importance"
     draw = partial(plots.importance, rises, count=shown)
     readings = TableFigure(
         "How each was read", ["Column", "Reading"], list(encoder.readings.items()), words=2
