@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import fleetnet as fn
+from fleetnet.workflow.options import FolderOptions
+from fleetnet.workflow.run_folder import run_folder
 
 QUICK = "--hidden 8 --epochs 2 --no-report"
 LONG = "train blobs.npz --hidden 8 --dropout 0.1 --epochs 20 --no-report"
@@ -78,3 +80,14 @@ def test_after_ctrl_c_and_a_kill_resume_ends_as_an_unbroken_run_does(fleetnet, b
     assert "epoch  1/20" in unbroken.err and "epoch  1/20" not in resumed.err
     assert (contents("runs/blobs"), resumed.out) == (contents("unbroken"), unbroken.out)
     assert not Path("runs/blobs/unfinished").exists()
+
+
+def test_a_folder_in_use_is_refused_to_every_other_run(fleetnet, blobs):
+    result = fn.autofit(blobs, hidden=8, epochs=1)
+    with run_folder(FolderOptions(Path("run")), None):
+        for line in ["train", "train --resume", "cv --overwrite", "sweep --vary l2=0,1"]:
+            assert "Another run" in fleetnet(f"{line} blobs.npz --out run", 1).err
+        with pytest.raises(fn.InputError, match="Another run"):
+            result.save("run", overwrite=True)
+    result.save("run", report=False)
+    assert set(contents("run")) == {"model.safetensors", "recipe.toml", "split.toml"}

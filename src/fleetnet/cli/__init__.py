@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fleetnet.errors import DataWarning, DivergenceError, InputError, TrainingWarning
+from fleetnet.terminal import printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _OPTION, _QUOTES = re.compile(r"`([a-z_]+)=([^`]*)`"), "'\""
@@ -57,11 +58,11 @@ def _showing_the_log() -> Iterator[None]:
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     kind = "Notice" if isinstance(message, DataWarning) else "Warning"
-    print(f"{kind}: {message}", file=sys.stderr)
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
 
 
 def _fail(message: str, status: int = 1) -> int:
-    print(_OPTION.sub(_as_flag, message), file=sys.stderr)
+    print(printable(_OPTION.sub(_as_flag, message)), file=sys.stderr)
     return status
 
 

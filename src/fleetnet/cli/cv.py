@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from fleetnet.cli.options import FolderFlags, Json, ReadFlags, ScoreFlags, WorkerFlags
 from fleetnet.cli.recipe_flags import RecipeFlags
-from fleetnet.cli.text import estimates_data, print_estimates, print_json, print_table
+from fleetnet.cli.text import estimates_data, print_estimates, print_json, print_line, print_table
 from fleetnet.methods.settings import parse
 from fleetnet.studies.results import CrossValidation
 from fleetnet.workflow.options import FolderOptions, ReadOptions, ScoreOptions, WorkerOptions
@@ -69,9 +69,9 @@ def _print(done: CrossValidated) -> None:
     result, comparison, curve, source, *_ = done
     basis, shown = f"{result.scored_on} of {source.parts.train}", result.headline.format
     print_estimates(f"Mean {result.headline}, on {basis}.", result.estimates)
-    print(f"By fold: {', '.join(map(shown, result.scores))}")
+    print_line(f"By fold: {', '.join(map(shown, result.scores))}")
     if comparison is not None:
-        print(f"The second recipe has {comparison.second.headline}.\n{comparison}.")
+        print_line(f"The second recipe has {comparison.second.headline}.\n{comparison}.")
     if curve is not None:
         lines = zip(curve.sizes, curve.train_scores, curve.scores, strict=True)
         print_table(

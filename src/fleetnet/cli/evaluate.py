@@ -1,10 +1,12 @@
 """`fleetnet evaluate`."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from fleetnet.cli.options import FileFlags, Json, ScoreFlags, Threads
 from fleetnet.cli.text import assessment_data, print_estimates, print_json
 from fleetnet.data.dataset import PartName
+from fleetnet.notices import collecting
 from fleetnet.workflow.options import FileOptions, ReadOptions, ScoreOptions
 from fleetnet.workflow.saved_models import assess_on
 
@@ -30,8 +32,10 @@ def evaluate(
         target: A table's column of targets, if it has another name than in training.
     """
     reading = ReadOptions(**vars(read), target=target)
-    found = assess_on(model, data, reading, scoring, part=part, threads=threads)
+    with collecting() as notices:
+        found = assess_on(model, data, reading, scoring, part=part, threads=threads)
     if json:
-        print_json({"task": found.predictions.task.name} | (assessment_data(found) or {}))
+        about = {"task": found.predictions.task.name, "notices": list(map(asdict, notices))}
+        print_json(about | (assessment_data(found) or {}))
     else:
         print_estimates(f"The model has {found}.", found.estimates)

@@ -2,20 +2,16 @@
 
 from pathlib import Path
 
-from fleetnet.errors import InputError
-from fleetnet.export.onnx_file import export_onnx
-from fleetnet.workflow.loading import find_model
-from fleetnet.workflow.messages import log
+from fleetnet.cli.options import Switch
+from fleetnet.workflow.saved_models import write_onnx
 
 
-def export(model: Path, file: Path, /) -> None:
+def export(model: Path, file: Path, /, *, overwrite: Switch = False) -> None:
     """Write a model as ONNX.
 
     Args:
         model: A model file, or the folder of a run.
         file: The file to write, whose name ends in .onnx.
+        overwrite: Replace that file even if fleetnet did not export it.
     """
-    if file.suffix.lower() != ".onnx":
-        raise InputError(f"The name of the file to write must end in .onnx, unlike {file}.")
-    export_onnx(find_model(model), file)
-    log.info(f"Wrote {file}")
+    write_onnx(model, file, overwrite=overwrite)

@@ -14,7 +14,14 @@ from fleetnet.cli.options import (
     WorkerFlags,
 )
 from fleetnet.cli.recipe_flags import RecipeFlags, as_setting, split_assignment
-from fleetnet.cli.text import estimates_data, print_estimates, print_json, print_table, result_data
+from fleetnet.cli.text import (
+    estimates_data,
+    print_estimates,
+    print_json,
+    print_line,
+    print_table,
+    result_data,
+)
 from fleetnet.methods.settings import written
 from fleetnet.studies.results import Sweep, Trial
 from fleetnet.studies.search_space import Between
@@ -108,13 +115,13 @@ def _print(result: Sweep) -> None:
         test = [headline.format(trial.test.headline.value)] if trial.test else []
         return [*cells, str(trial.recipe.seed), score, *test * result.tested_all]
 
-    print(f"{len(result.trials):,} trials, scored on {result.scored_on}, the best first:")
+    print_line(f"{len(result.trials):,} trials, scored on {result.scored_on}, the best first:")
     header = [*names, "seed", headline.metric, *["test"] * result.tested_all]
     print_table(header, map(line, result.ranked[:_MOST_LINES]))
     if len(result.ranked) > _MOST_LINES:
-        print(f"The rest are in {TRIALS}.")
+        print_line(f"The rest are in {TRIALS}.")
     if result.test is None:
-        print("No rows were kept for a test. Being chosen flatters the best score.")
+        print_line("No rows were kept for a test. Being chosen flatters the best score.")
     else:
         met = "every trial met" if result.tested_all else "only the winner met"
         print_estimates(f"The winner has test {result.test}, which {met}.", result.test.estimates)

@@ -12,7 +12,12 @@ from rich.text import Text
 
 from fleetnet.evaluation.estimates import Assessment, Estimate
 from fleetnet.methods.settings import to_data
+from fleetnet.terminal import printable
 from fleetnet.workflow.result import Result
+
+
+def print_line(text: str) -> None:
+    print(printable(text))
 
 
 def print_json(results: dict[str, Any]) -> None:
@@ -30,9 +35,9 @@ def _without_nan(value: Any) -> Any:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in header:
-        table.add_column(Text(heading), overflow="fold")
+        table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))  # as Text, a user's [brackets] are not markup
+        table.add_row(*(Text(printable(x)) for x in row))  # as Text, [brackets] are not markup
     console = Console()
     if not console.is_terminal:
         console.width = 1000
@@ -65,7 +70,7 @@ def result_data(result: Result) -> dict[str, Any]:
 
 def print_estimates(headline: str, estimates: dict[str, Estimate]) -> None:
     """The sentence on the first metric, and a table of the others."""
-    print(headline)
+    print_line(headline)
     if others := list(estimates.values())[1:]:
         rows = ([f"  {e.metric}", e.format(e.value), e.format(e.baseline)] for e in others)
         print_table(["", "model", "a constant"], rows)

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from fleetnet.cli.options import FolderFlags, Json, ReadFlags, SplitFlags, Switch, Threads
 from fleetnet.cli.recipe_flags import RecipeFlags
-from fleetnet.cli.text import assessment_data, print_estimates, print_json, result_data
+from fleetnet.cli.text import assessment_data, print_estimates, print_json, print_line, result_data
 from fleetnet.model.model import Model
 from fleetnet.workflow.autofit import autofit
 from fleetnet.workflow.options import FolderOptions, ReadOptions, SplitOptions
@@ -46,7 +46,7 @@ def train(
     print_estimates(result.headline, result.test.estimates if result.test else {})
     if valid := result.valid:
         score = valid.headline
-        print(f"Validation {score.metric} {score.format(score.value)}, on {valid.scored_on}.")
+        print_line(f"Validation {score.metric} {score.format(score.value)}, on {valid.scored_on}.")
 
 
 def _to_data(result: Result) -> dict[str, Any]:

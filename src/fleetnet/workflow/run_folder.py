@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from fleetnet.errors import DivergenceError, InputError
-from fleetnet.files import write_atomically
+from fleetnet.files import require_writable, set_permissions, write_atomically
 from fleetnet.model.model import MODEL_FILE, Model
 from fleetnet.model.recipe import Recipe
 from fleetnet.workflow.loading import is_path
@@ -19,7 +19,7 @@ from fleetnet.workflow.options import FolderOptions
 RECIPE, REPORT = "recipe.toml", "report.html"
 SPLIT, PREDICTIONS, TRIALS = "split.toml", "out_of_fold.csv", "trials.csv"
 _RESULTS = (MODEL_FILE, RECIPE, REPORT, SPLIT, PREDICTIONS, TRIALS)
-_RUNS = Path("runs")
+_RUNS, _LOCK = Path("runs"), ".fleetnet.lock"
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,14 @@ def run_folder(
     is_new = output.out is None or not path.exists()
     folder = RunFolder(path, output.report)
     state = path / "trials" if job == "sweep" else folder.checkpoint
-    if not (output.overwrite or (resume and state.exists())):
-        _require_unused(folder, resume)
     path.mkdir(parents=True, exist_ok=True)
-    _clear_drafts(path)
     try:
-        yield folder
+        with _locked(path):
+            if not (output.overwrite or (resume and state.exists())):
+                _require_unused(folder, resume)
+            _clear_drafts(path)
+            with _keeping_permissions(path):
+                yield folder
     except KeyboardInterrupt:
         if state.exists() and any(state.iterdir()):
             again = f"`resume=True` `out={str(path)!r}`"
@@ -111,6 +113,17 @@ def run_folder(
                     _RUNS.rmdir()
     written = [result for result in _RESULTS if (path / result).exists()]
     log.info(f"Wrote {', '.join(written)} to {path}")
+
+
+def belongs_to_a_run(file: Path) -> bool:
+    """Whether it is, or would be taken for, a run's result, its checkpoint or one of its trials."""
+    file = file.resolve()
+    folder = file.parent
+    if folder.name in ("unfinished", "trials"):
+        folder = folder.parent
+    elif file.name not in (*_RESULTS, _LOCK):
+        return False
+    return any((folder / sign).exists() for sign in (RECIPE, _LOCK, f"unfinished/{RECIPE}"))
 
 
 def title_of(data: Any) -> str:
@@ -131,6 +144,39 @@ def _default(name: str, resume: bool) -> Path:
         last = path
     assert last is not None
     return last
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """The system holds the lock, and so lets go of it even if the process is killed."""
+    from filelock import FileLock, Timeout  # it is slow to load, and only a run needs it
+
+    lock = FileLock(path / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {path}. Wait for it to end, or choose another `out=`."
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # on Windows, it is the release that removes the file
+            (path / _LOCK).unlink()
+        lock.release()
+
+
+@contextmanager
+def _keeping_permissions(path: Path) -> Iterator[None]:
+    """Some results are removed before their successors are written, which would lose these."""
+    earlier = {path / name: (path / name).stat() for name in _RESULTS if (path / name).exists()}
+    for file in earlier:
+        require_writable(file)
+    try:
+        yield
+    finally:
+        for file in filter(Path.exists, earlier):
+            set_permissions(file, earlier[file])
 
 
 def _require_unused(folder: RunFolder, resume: bool) -> None:

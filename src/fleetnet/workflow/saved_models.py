@@ -1,13 +1,18 @@
-"""Puts a saved model to work on a source of data: its predictions, or its score."""
+"""Puts a saved model to work: its predictions, its score, or its export."""
 
+import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fleetnet.data.dataset import PartName
 from fleetnet.errors import InputError
 from fleetnet.evaluation.estimates import Assessment
-from fleetnet.files import PathLike
+from fleetnet.export.onnx_file import export_onnx
+from fleetnet.files import PathLike, is_stream
 from fleetnet.model.model import model_file
+from fleetnet.terminal import printable
 from fleetnet.threads import checked_threads
 from fleetnet.workflow.loading import (
     Expected,
@@ -18,6 +23,7 @@ from fleetnet.workflow.loading import (
 )
 from fleetnet.workflow.messages import log
 from fleetnet.workflow.options import FileOptions, ReadOptions, ScoreOptions
+from fleetnet.workflow.output_files import holds_predictions, is_our_onnx, require_replaceable
 from fleetnet.workflow.result import assess_with_loss
 from fleetnet.workflow.split_record import SplitRecord
 from fleetnet.workflow.spreadsheet import prediction_columns, write_csv
@@ -31,27 +37,45 @@ def write_predictions(
     read: FileOptions,
     *,
     out: Path | None,
+    overwrite: bool,
     keep: Sequence[str],
     part: PartName | None,
     threads: int | None,
 ) -> None:
     """As CSV, with a row for each row of the data. Without `out`, to standard output."""
     trained = find_model(model)
-    for source in (model_file(model), Path(data)):
-        if out is not None and out.exists() and source.exists() and out.samefile(source):
-            raise InputError(f"The predictions would replace {source}: choose another `out=`.")
     if out is not None and out.suffix.lower() in _NOT_CSV:
         raise InputError(
             f"Predictions are written as CSV: use `out={str(out.with_suffix('.csv'))!r}`."
         )
     X, kept = load_unlabelled(data, read, keep, part, Expected.by(trained))
+    if out is not None:
+        is_ours = partial(holds_predictions, model=trained, kept=kept)
+        require_replaceable(out, [model_file(model), Path(data).expanduser()], is_ours, overwrite)
     outputs, task = trained.outputs(X, threads=checked_threads(threads)), trained.task
     probabilities = task.probabilities(outputs) if hasattr(task, "probabilities") else None
     columns = prediction_columns(task.decode(outputs), probabilities, trained.classes)
     kept = {f"{name}_kept" if name in columns else name: x for name, x in kept.items()}
-    write_csv(kept | columns, out)
+    columns = kept | columns
+    if sys.stdout.isatty() if out is None else out.is_char_device():
+        columns = {printable(name): _for_a_terminal(x) for name, x in columns.items()}
+    write_csv(columns, out)
     if out is not None:
         log.info(f"Wrote {len(outputs):,} rows to {out}")
+
+
+def _for_a_terminal(column: Any) -> Any:
+    if not any(isinstance(cell, str) for cell in column):
+        return column
+    return [None if cell is None else printable(cell) for cell in column]
+
+
+def write_onnx(model: PathLike, out: Path, *, overwrite: bool) -> None:
+    if out.suffix.lower() != ".onnx" and not is_stream(out):
+        raise InputError(f"The name of the file to write must end in .onnx, unlike {out}.")
+    require_replaceable(out, [model_file(model)], is_our_onnx, overwrite)
+    export_onnx(find_model(model), out)
+    log.info(f"Wrote {out}")
 
 
 def assess_on(
