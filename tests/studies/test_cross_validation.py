@@ -62,8 +62,9 @@ def test_noise_scores_chance_despite_early_stopping():
 def test_groups_govern_the_folds_and_the_split_inside_them():
     random, groups = np.random.default_rng(0), np.repeat(np.arange(100), 6)
     X, y = random.normal(size=(100, 20))[groups], random.integers(2, size=100)[groups]
+    X += random.normal(0, 0.01, X.shape)
     recipe = STOPPING.with_settings({"layers.0.units": 64, "epochs": 40})
-    assert cross_validate(recipe, X, y).mean > 0.95  # it has met copies of the rows
+    assert cross_validate(recipe, X, y).mean > 0.95  # it has met rows that are nearly the same
     result = cross_validate(recipe, X, y, groups=groups)
     assert result.mean < 0.65
     for fold in result.folds:

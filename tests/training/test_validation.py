@@ -87,7 +87,7 @@ def test_scaling_sees_the_training_rows_only():
     recipe = fn.Recipe([fn.Dense(1)], epochs=1)
     given = fn.train(recipe, [[0], [2]], [0, 4], valid=([[1000]], [1000]))
     stops = replace(recipe, stop=[fn.EarlyStopping()])
-    held = fn.train(stops, [[0], [2], [1000]], [0, 4, 1000], time=[1, 2, 3])
+    held = fn.train(stops, [[0], [2], [1000]], [0, 4, 1000], groups=[1, 1, 2])
     for model in (given, held):
         assert model.inputs.scaling.centre.tolist() == [1]
         assert model.task.scaling.centre.tolist() == [2]

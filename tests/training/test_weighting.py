@@ -21,14 +21,15 @@ def constant(y, sample_weight=None, **settings):
 @pytest.mark.parametrize(
     ("class_weight", "share"), [(None, 0.1), ("balanced", 0.5), ({1: 3}, 0.25)]
 )
-def test_class_weights_move_the_prior(output, class_weight, share):
+def test_class_weights_move_the_outputs_and_not_the_probabilities(output, class_weight, share):
     model = constant([0] * 90 + [1] * 10, layers=[output], class_weight=class_weight)
-    assert model.predict_proba([[0]])[0, 1] == pytest.approx(share, abs=1e-3)
+    assert model.outputs([[0]])[0, -1] == pytest.approx(share, abs=1e-3)
+    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.1, abs=1e-3)
 
 
 def test_balancing_counts_the_sample_weights():
     model = constant(["a", "a", "b"], [1, 2, 30], class_weight="balanced")
-    assert model.predict_proba([[0]])[0] == pytest.approx([0.5, 0.5], abs=1e-3)
+    assert model.outputs([[0]])[0] == pytest.approx([0.5, 0.5], abs=1e-3)
 
 
 def test_sample_weights_move_the_mean():

@@ -48,10 +48,14 @@ class Problem:
         recipe = self.recipe
         assert recipe.loss is not None
         network = Network(recipe.layers, self.inputs.shape, recipe.dtype)
-        if not network.tensors:
-            raise InputError("These layers have nothing to learn: add a Dense layer.")
         return Objective(
-            network, self.inputs, self.task, recipe.loss, recipe.label_smoothing, recipe.augment
+            network,
+            self.inputs,
+            self.task,
+            recipe.loss,
+            recipe.label_smoothing,
+            recipe.augment,
+            augments_after_scaling=self.as_in_format_1,
         )
 
 
