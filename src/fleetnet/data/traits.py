@@ -77,7 +77,9 @@ def _looks(images: Array) -> Array:
     down, across = np.gradient(images, axis=(1, 2))
     maps = images, down**2, across**2, down * across
     maps = np.stack([np.einsum("nhwc->nhw", each) for each in maps], axis=-1)
-    rows, columns = (np.linspace(0, side, _GRID, endpoint=False).astype(int) for side in images.shape[1:3])
+    rows, columns = (
+        np.linspace(0, side, _GRID, endpoint=False).astype(int) for side in images.shape[1:3]
+    )
     cells = np.add.reduceat(np.add.reduceat(maps, rows, axis=1), columns, axis=2)
     middle = cells[:, 1:-1, 1:-1, -1].sum(axis=(1, 2))
     return np.column_stack([cells[:, :, : _GRID // 2].reshape(len(cells), -1), middle])
@@ -87,5 +89,3 @@ def _sample(data: Dataset, most: int) -> tuple[Array, Array]:
     count = min(most, max(2 * _LEAST_ROWS, _SAMPLED_ELEMENTS // data.X[0].size))
     X, y = data.subset(np.random.default_rng(0).permutation(data.rows)[:count])
     return X.astype(np.float32), as_labels(y)
-
-

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from numbers import Integral
+from math import inf
+from numbers import Integral, Real
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
+from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.model.model import Model
@@ -27,10 +29,11 @@ from fleetnet.workflow.options import (
     SplitOptions,
     options_among,
 )
-from fleetnet.workflow.recipe_choice import set_up
+from fleetnet.workflow.recipe_choice import Setup, set_up
 from fleetnet.workflow.result import Experiment, Result
 from fleetnet.workflow.run_folder import run_folder
 from fleetnet.workflow.split_record import SplitRecord
+from fleetnet.workflow.time_limit import fitted_to_time
 
 
 def autofit(
@@ -40,6 +43,7 @@ def autofit(
     preset: PresetName | None = None,
     recipe: Recipe | PathLike | None = None,
     start: Any = None,
+    time_limit: float | None = None,
     test: Any = None,
     valid: Any = None,
     group: Any = None,
@@ -74,6 +78,8 @@ def autofit(
         preset: The tuned defaults to start from. By default, those that suit the data.
         recipe: A recipe, or its TOML file, to start from instead.
         start: A model, its file or an earlier result, to train on from.
+        time_limit: Seconds for reading and training. The length of training, and the width of a
+            preset's network, are scaled up or down to fill them.
         test: Rows for the final score: other data, a share, or 0. By default the data's own test
             part, or else a fifth.
         valid: The same for the rows that guide training.
@@ -96,6 +102,9 @@ def autofit(
         set: Changes to the recipe by path, such as `{"layers.0.units": 50}`.
         settings: Changes by name or shorthand, such as `epochs=10`, `hidden=[64]` or `seed=1`.
     """
+    if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < inf):
+        raise InputError(f"`time_limit=` must be a number of seconds, not {time_limit!r}.")
+    deadline = perf_counter() + (time_limit or 0)
     if not isinstance(target, str | Integral | None):
         data, target = (data, target), None
     read, options = options_among(ReadOptions, locals()), options_among(SplitOptions, locals())
@@ -126,6 +135,8 @@ def autofit(
         experiment = Experiment(
             setup.source, parts, options, notices, threads, folder, record.ties_copies
         )
+        if time_limit and not unfinished:
+            setup = _within_time(setup, choice, parts, deadline, threads, is_new=earlier is None)
         setup.announce(experiment.counts)
 
         began = perf_counter()
@@ -149,6 +160,25 @@ def autofit(
             result.write_report(folder)
             folder.discard_checkpoint()
     return result
+
+
+def _within_time(
+    setup: Setup,
+    choice: RecipeChoice,
+    parts: Parts[Dataset],
+    deadline: float,
+    threads: int,
+    *,
+    is_new: bool,
+) -> Setup:
+    """What the user has set stays as it is."""
+    if "epochs" in choice.settings:
+        raise InputError("Give `epochs=` or `time_limit=`, not both.")
+    is_shaped = any(path.partition(".")[0] in ("layers", "hidden") for path in choice.settings)
+    may_resize = is_new and not (choice.recipe or is_shaped or parts.train.is_table)
+    return replace(
+        setup, recipe=fitted_to_time(setup.recipe, parts, deadline, threads, may_resize=may_resize)
+    )
 
 
 def _ending(model: Model) -> str:

@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 from fleetnet.files import PathLike
 from fleetnet.model.recipe import Recipe
 
-PresetName: TypeAlias = Literal["convnet", "dense", "table", "plain"]
+PresetName: TypeAlias = Literal[
+    "convnet", "digits", "photographs", "signals", "dense", "table", "plain"
+]
 
 
 @dataclass(frozen=True)

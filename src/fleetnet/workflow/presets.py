@@ -5,12 +5,15 @@ from typing import Any, Literal
 
 from fleetnet.data.arrays import is_sparse
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.traits import are_strokes, mirror_keeps_classes
 from fleetnet.errors import InputError
-from fleetnet.methods.augmentation import Augmentation, Shift
-from fleetnet.methods.convolution import Conv2D
+from fleetnet.methods.augmentation import Augmentation, Flip, Shift
+from fleetnet.methods.convolution import Conv1D, Conv2D
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Dense, Dropout, Layer, Output
-from fleetnet.methods.optimizers import AdamW
+from fleetnet.methods.normalization import BatchNorm
+from fleetnet.methods.optimizers import AdamW, Muon
+from fleetnet.methods.pooling import AvgPool, GlobalMaxPool, MaxPool
 from fleetnet.methods.schedules import Cosine
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.model.recipe import Encoding, Recipe
@@ -19,6 +22,11 @@ _SMALLEST_MAP = 7
 """Convolutions halve an image until its longer side is no more than this."""
 _FINE_SIDE = 16
 """In a coarser image, one pixel is too large a step to skip or to shift by."""
+_WORKING_SIDE = 32
+"""The first convolution strides over a larger photograph, to bring it near this."""
+_FEWEST_STEPS = 16
+_TOTAL_DECAY = 6.0
+"""The rate times the weight decay, summed over a signal's updates at the highest rate."""
 _FEW_ROWS = 10_000
 _USUAL_BRIGHTEST = (0.25, 8.0)
 """Images whose largest value is outside this range have not been scaled for a network."""
@@ -41,10 +49,15 @@ TABLE = Recipe(
 
 
 def convnet(X: Any, y: Any = None) -> Recipe:
-    """For images: strided convolutions, and then one dense layer."""
-    data = _as_data(X, y)
-    if not data.is_images:
-        raise InputError("The convnet preset is for images: use the dense or the table preset.")
+    """For images: `digits` for tiny ones and strokes on a plain ground, or else `photographs`."""
+    data = _as_images(X, y)
+    is_tiny = min(data.X.shape[1:3]) < _FINE_SIDE
+    return digits(data) if is_tiny or are_strokes(data) else photographs(data)
+
+
+def digits(X: Any, y: Any = None) -> Recipe:
+    """For digits, letters and drawings: strided convolutions, and then one dense layer."""
+    data = _as_images(X, y)
     layers: list[Layer] = []
     shape = data.X.shape[1:]
     while not layers or max(shape[:2]) > _SMALLEST_MAP:
@@ -53,6 +66,60 @@ def convnet(X: Any, y: Any = None) -> Recipe:
         layers.append(Conv2D(min(16 << len(layers), 64), size, "relu", stride, padding))
         shape = layers[-1].output_shape(shape)
     return _tuned([*layers, Dense(128, "relu")], data, rate=0.006, epochs=4, batch_size=64)
+
+
+def photographs(X: Any, y: Any = None) -> Recipe:
+    """Three blocks of normalised 3 x 3 convolutions, each of which halves the image, by Muon."""
+    data = _as_images(X, y)
+    sides, has_classes = data.X.shape[1:3], data.guess_task() == "classification"
+    stride = max(1, min(round(max(sides) / _WORKING_SIDE), min(sides) // 8))
+    layers: list[Layer] = []
+    for width in (32, 64, 128):
+        size, step = (3, 1) if layers else (2 * stride + 1, stride)
+        layers += [Conv2D(width, size, stride=step, padding="same")]
+        layers += [MaxPool(2)] * (min(sides) >= 8) + [BatchNorm("relu")]
+        layers += [Conv2D(width, 3, padding="same"), BatchNorm("relu")]
+    epochs = min(60, max(3, round(7 * (45_000 / data.count) ** 0.5)))
+    mirrors = (Flip(),) if has_classes and mirror_keeps_classes(data) else ()
+    return Recipe(
+        (*layers, *_head(has_classes)),
+        optimizer=Muon(
+            Cosine(0.005, warmup=0.1), weight_decay=0.5, momentum=0.6, gain=1, iterations=3
+        ),
+        batch_size=128 if data.count > _FEW_ROWS else 32,
+        epochs=epochs,
+        augment=(Shift(max(1, round(min(sides) / 16))), *mirrors) if has_classes else (),
+        label_smoothing=0.1 if has_classes else 0,
+        standardize=needs_standardizing(data) or None,
+    )
+
+
+def signals(X: Any, y: Any = None) -> Recipe:
+    """For rows of (steps) or (steps, channels): a bank of long filters, and then shorter ones."""
+    data = _as_data(X, y)
+    if data.is_table or is_sparse(data.X) or data.X.ndim > 3:
+        raise InputError(
+            "The signals preset is for arrays shaped (rows, steps) or (rows, steps, channels)."
+        )
+    steps, has_classes = data.X.shape[1], data.guess_task() == "classification"
+    layers: list[Layer] = [Conv1D(32, 15, padding="same"), BatchNorm("relu")]
+    # A mean of rectified filters is the strength of a frequency, whatever its phase.
+    while len(layers) == 2 or steps > _FEWEST_STEPS:
+        pool = min(steps, 4 if len(layers) == 2 or steps > 8 * _FEWEST_STEPS else 2)
+        layers += [(AvgPool if len(layers) == 2 else MaxPool)(pool)]
+        layers += [Conv1D(64, 5, padding="same"), BatchNorm("relu")]
+        steps //= pool
+    epochs = min(100, max(4, round(25 * (1000 / data.count) ** 0.4)))
+    batch_size = 32 if data.count <= _FEW_ROWS else 128
+    decay = _TOTAL_DECAY / (0.01 * epochs * max(data.count / batch_size, 5))
+    return Recipe(
+        (*layers, *_head(has_classes)),
+        optimizer=AdamW(Cosine(0.01, warmup=1), weight_decay=float(f"{decay:.2g}")),
+        batch_size=batch_size,
+        epochs=epochs,
+        label_smoothing=0.1 if has_classes else 0,
+        standardize=True,
+    )
 
 
 def dense(X: Any, y: Any = None) -> Recipe:
@@ -78,7 +145,9 @@ def plain(X: Any, y: Any = None) -> Recipe:
     return Recipe((Dense(100, "relu"), Output()))
 
 
-BY_NAME = {rule.__name__: rule for rule in (convnet, dense, table, plain)}
+BY_NAME = {
+    rule.__name__: rule for rule in (convnet, digits, photographs, signals, dense, table, plain)
+}
 
 
 def needs_standardizing(data: Dataset) -> bool:
@@ -88,6 +157,19 @@ def needs_standardizing(data: Dataset) -> bool:
     return not (
         data.is_table or is_sparse(data.X) or (data.is_images and low <= data.X.max() <= high)
     )
+
+
+def _head(has_classes: bool) -> tuple[Layer, ...]:
+    """A class does not depend on where its subject lies, but a number that is measured may."""
+    return GlobalMaxPool() if has_classes else Dense(128, "relu"), Output()
+
+
+def _as_images(X: Any, y: Any) -> Dataset:
+    if not (data := _as_data(X, y)).is_images:
+        raise InputError(
+            "This preset is for images: use the dense, the signals or the table preset."
+        )
+    return data
 
 
 def _as_data(X: Any, y: Any) -> Dataset:

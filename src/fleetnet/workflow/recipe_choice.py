@@ -7,6 +7,7 @@ from typing import Any
 import fleetnet.workflow.presets as presets
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import TaskName
+from fleetnet.data.traits import are_signals
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Output
 from fleetnet.methods.optimizers import LBFGS
@@ -33,7 +34,7 @@ class Setup:
     def announce(self, counts: Mapping[str, int]) -> None:
         data = self.source.parts.train
         each = " x ".join(map(str, data.X.shape[1:])) + (
-            " pixels" if data.is_images else " columns"
+            " values" if data.is_images else " columns"
         )
         rows = ", ".join(f"{count:,} {name}" for name, count in counts.items())
         log.info(f"Task: {self.task}, from {each}. Rows: {rows}.")
@@ -117,4 +118,6 @@ def _usual_preset(data: Dataset, asked: Recipe, paths: list[str]) -> PresetName:
     if data.is_table:
         return "table"
     is_dense = any(path.rpartition(".")[2] in _OF_DENSE_NETWORKS for path in paths)
-    return "convnet" if data.is_images and not is_dense else "dense"
+    if is_dense:
+        return "dense"
+    return "signals" if are_signals(data) else "convnet" if data.is_images else "dense"
