@@ -3,8 +3,10 @@
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import fleetnet
@@ -28,6 +30,13 @@ def test_each_package_imports_only_from_those_below():
     assert "0 broken" in run(linter, "--no-cache", folder=ROOT)
 
 
+def test_no_modules_import_each_other_even_within_a_function():
+    graph = grimp.build_graph("fleetnet", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    TopologicalSorter(imports).prepare()  # it raises CycleError, which names the circle
+    assert len(imports) > 100
+
+
 def test_every_public_name_exists_and_is_documented():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     for name in fleetnet.__all__:
@@ -37,7 +46,8 @@ def test_every_public_name_exists_and_is_documented():
 
 def test_ci_runs_the_readme_test_command():
     (command,) = re.findall(r"^python3 .*pytest.*$", PAGES[0].read_text("utf-8"), re.MULTILINE)
-    assert command in (ROOT / ".ci/run").read_text()
+    script = (ROOT / ".ci/run").read_text()
+    assert command in script and script.count("-m venv") == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
