@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 import fleetnet as fn
+from fleetnet.methods.convolution import Convolutional
+from fleetnet.methods.layers import Weighted
+from fleetnet.methods.residual import walk
+from fleetnet.model.network import Network
 
 HELD_OUT = 2000
 
@@ -14,8 +19,8 @@ HELD_OUT = 2000
 @dataclass(frozen=True)
 class Case:
     name: str
-    data: str | int
-    """A named set, a folder of IDX files, or the number of inputs of dense random rows."""
+    data: str | tuple[int, ...] | int
+    """A named set, a folder of IDX files, or the shape or length of dense random rows."""
     hidden: tuple[int, ...]
     batch_size: int
     steps: int
@@ -25,18 +30,26 @@ class Case:
     classes: int = 10
     """Zero stands for regression."""
     dropout: float = 0.0
-    convolutional: bool = False
+    front: tuple[fn.Layer, ...] = ()
+    """The layers before the hidden ones."""
     dtype: str = "float32"
 
     @property
     def outputs(self):
         return self.classes or 1
 
+    @property
+    def convolutional(self):
+        return any(isinstance(layer, Convolutional) for layer in self.front)
+
+    @property
+    def shape(self):
+        if isinstance(self.data, str):
+            return (28, 28) if self.convolutional else (784,)
+        return (self.data,) if isinstance(self.data, int) else self.data
+
     def recipe(self, **settings):
-        layers = []
-        if self.convolutional:
-            layers += [fn.Conv2D(6, 5, "relu", padding=2), fn.MaxPool(2)]
-            layers += [fn.Conv2D(16, 5, "relu"), fn.MaxPool(2)]
+        layers = list(self.front)
         for units in self.hidden:
             layers += [fn.Dense(units, self.activation)]
             layers += [fn.Dropout(self.dropout)] if self.dropout else []
@@ -51,28 +64,27 @@ class Case:
 
     def network(self):
         """With the starting weights that every library gets."""
-        from fleetnet.model.network import Network
-
-        shape = (self.data,) if isinstance(self.data, int) else (28, 28)
-        network = Network(self.recipe().layers, shape, self.dtype)
+        network = Network(self.recipe().layers, self.shape, self.dtype)
         network.initialize(np.random.default_rng(0))
         return network
 
     def multiply_adds(self):
         """In a step, zeros included. One in float64 counts twice."""
-        network = self.network()
-        weights = [tensor for tensor in network.tensors if tensor.name == "W"]
-        each = [t.values.size * np.prod(network.shapes[t.layer + 1][:-1]) for t in weights]
-        return self.batch_size * (3 * sum(each) - each[0]) * network.dtype.itemsize / 4
+        each = [
+            prod(layer.parameters(shape)["W"].shape + layer.output_shape(shape)[:-1])
+            for _, layer, shape in walk(self.recipe().layers, self.shape)
+            if isinstance(layer, Weighted)
+        ]
+        return self.batch_size * (3 * sum(each) - each[0]) * np.dtype(self.dtype).itemsize / 4
 
     def rows(self):
         """`(X, y)` to train on, and `(X, y)` to check the result on."""
         count = self.steps * self.batch_size
-        if isinstance(self.data, int):
-            X, y = _random_rows(count + HELD_OUT, self.data, self.classes)
-        else:
+        if isinstance(self.data, str):
             X, y = (part[: count + HELD_OUT] for part in _images(self.data))
-            X = X if self.convolutional else X.reshape(len(X), -1)
+        else:
+            X, y = _random_rows(count + HELD_OUT, prod(self.shape), self.classes)
+        X = X.reshape(len(X), *self.shape)
         X, y = X.astype(self.dtype), y.astype(np.int64 if self.classes else self.dtype)
         return (X[:count], y[:count]), (X[count:], y[count:])
 
@@ -103,9 +115,19 @@ SIX = [
 ]
 
 
+LENET = (fn.Conv2D(6, 5, "relu", padding=2), fn.MaxPool(), fn.Conv2D(16, 5, "relu"), fn.MaxPool())
+
+
+def residual_mlp(norm):
+    """Three blocks that each normalise their input first, as residual networks for tables do."""
+    block = fn.Residual([norm(), fn.Dense(256, "relu"), fn.Dense(128)])
+    return (fn.Dense(128), block, block, block, norm("relu"))
+
+
 def further_cases(fashion_mnist: Path | str):
+    signals = tuple(fn.Conv1D(filters, 5, "relu", stride=2, padding=2) for filters in (32, 64, 64))
     return [
-        Case("lenet", "mnist", (120, 84), 128, 40, convolutional=True),
+        Case("lenet", "mnist", (120, 84), 128, 40, front=LENET),
         Case("fashion", str(fashion_mnist), (256, 128), 128, 150),
         Case("regression", 20, (128, 128), 128, 500, classes=0),
         Case("dropout", "mnist", (800, 800), 128, 50, dropout=0.5),
@@ -114,6 +136,9 @@ def further_cases(fashion_mnist: Path | str):
         Case("wide input", 10_000, (64,), 64, 60, classes=4),
         Case("100 classes", 128, (256,), 128, 200, classes=100),
         Case("deep", 16, (32,) * 10, 64, 1000, classes=4),
+        Case("layer norm", 64, (), 128, 150, classes=4, front=residual_mlp(fn.LayerNorm)),
+        Case("batch norm", 64, (), 128, 150, classes=4, front=residual_mlp(fn.BatchNorm)),
+        Case("signals", (128, 9), (64,), 64, 60, classes=4, front=signals),
     ]
 
 

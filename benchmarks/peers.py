@@ -5,7 +5,9 @@ Each trainer has `epoch()`, which also works out the running loss, and `outputs(
 
 import queue
 import threading
+from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -48,7 +50,7 @@ class ScikitLearn:
         from sklearn import config_context
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-        if case.convolutional or case.dropout:
+        if case.front or case.dropout:
             raise NotImplementedError
         rule = {"solver": "sgd", "momentum": 0, "learning_rate_init": case.sgd_rate}
         self.model = (MLPClassifier if case.classes else MLPRegressor)(
@@ -68,37 +70,77 @@ class ScikitLearn:
         self.outputs = self.model.predict_proba if case.classes else self.model.predict
 
 
+def _up_to_logits(case):
+    *hidden, last = case.recipe().layers
+    return [*hidden, replace(last, activation="linear")]
+
+
+def _by_layer(weights):
+    """The arrays of every layer that has some, in order, and each filter as one of two axes."""
+    return (x[None] if x.ndim == 3 else x for group in weights for x in group)
+
+
 class PyTorch:
-    """Eager, with fused optimisers and channels last."""
+    """Eager, with fused optimisers and channels last. Signals are images of one row."""
 
     def __init__(self, case, weights, X, y, cores):
         import torch
-        from torch import nn
 
         torch.set_num_threads(cores)
         torch.set_flush_denormal(True)
-        self.torch, self.case = torch, case
-        layers = []
-        for index, (W, b) in enumerate(weights):
-            if W.ndim == 4:
-                layer = nn.Conv2d(*W.shape[2:], len(W), padding=2 * (index == 0))
-                W, after = W.transpose(3, 2, 0, 1), [nn.ReLU(True), nn.MaxPool2d(2)]
-            else:
-                if index and weights[index - 1][0].ndim == 4:
-                    W = W.reshape(25, 16, -1).swapaxes(0, 1).reshape(W.shape)
-                    layers.append(nn.Flatten())
-                layer, W = nn.Linear(*W.shape), W.T
-                after = [nn.ReLU(True) if case.activation == "relu" else nn.Sigmoid()]
-                after += [nn.Dropout(case.dropout)] if case.dropout else []
-            layer.weight.data, layer.bias.data = torch.tensor(W.copy()), torch.tensor(b)
-            layers += [layer, *(after if index < len(weights) - 1 else [])]
-        self.net = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        self.torch, self.case, self.parameters, self.training = torch, case, [], True
+        self.net = self._chain(_up_to_logits(case), _by_layer(weights))
         rule = partial(torch.optim.SGD, lr=case.sgd_rate) if case.sgd_rate else torch.optim.Adam
-        self.optimizer = rule(self.net.parameters(), fused=True)
+        self.optimizer = rule(self.parameters, fused=True)
         self.X, self.y = self._tensor(X), torch.from_numpy(y)
 
+    def _chain(self, layers, arrays):
+        activations = {"relu": self.torch.relu_, "sigmoid": self.torch.sigmoid_}
+        steps = []
+        for layer in layers:
+            steps.append(self._layer(layer, arrays))
+            if (name := getattr(layer, "activation", "linear")) != "linear":
+                steps.append(activations[name])
+
+        def chain(x):
+            for step in steps:
+                x = step(x)
+            return x
+
+        return chain
+
+    def _layer(self, layer, arrays):
+        torch, F = self.torch, self.torch.nn.functional
+        match layer:
+            case fn.Residual():
+                branch = self._chain(layer.layers, arrays)
+                return lambda x: branch(x) + x
+            case fn.MaxPool():
+                return partial(F.max_pool2d, kernel_size=layer.size)
+            case fn.Dropout():
+                return lambda x: F.dropout(x, layer.rate, self.training)
+        W, b = torch.tensor(next(arrays)), torch.tensor(next(arrays))
+        if W.ndim == 4:
+            W = W.permute(3, 2, 0, 1).clone(memory_format=torch.channels_last)
+        elif W.ndim == 2:
+            W = W.T.contiguous()
+        self.parameters += [W.requires_grad_(), b.requires_grad_()]
+        match layer:
+            case fn.LayerNorm():
+                return lambda x: F.layer_norm(x, W.shape, W, b)
+            case fn.BatchNorm():
+                running = torch.tensor(next(arrays)), torch.tensor(next(arrays))
+                return lambda x: F.batch_norm(x, *running, W, b, self.training)
+            case fn.Dense():
+                return lambda x: F.linear(x if x.ndim == 2 else x.movedim(1, -1).flatten(1), W, b)
+        padding = [before for before, _ in layer.margins]
+        return lambda x: F.conv2d(x, W, b, layer.stride, padding)
+
     def _tensor(self, X):
-        return self.torch.from_numpy(X[:, None] if self.case.convolutional else X)
+        if not self.case.convolutional:
+            return self.torch.from_numpy(X)
+        images = X.reshape(len(X), *self.case.front[0].image_shape(X.shape[1:]))
+        return self.torch.from_numpy(images).movedim(-1, 1)
 
     def loss(self, X, y):
         if self.case.classes:
@@ -106,7 +148,7 @@ class PyTorch:
         return 0.5 * self.torch.nn.functional.mse_loss(self.net(X)[:, 0], y)
 
     def epoch(self):
-        self.net.train()
+        self.training = True
         total = 0
         for rows in self.torch.randperm(len(self.X)).split(self.case.batch_size):
             self.optimizer.zero_grad()
@@ -116,7 +158,8 @@ class PyTorch:
             total += loss.item()
 
     def outputs(self, X):
-        return self.net.eval()(self._tensor(X)).detach().numpy()
+        self.training = False
+        return self.net(self._tensor(X)).detach().numpy()
 
 
 class TorchCompile(PyTorch):
@@ -135,58 +178,86 @@ class Jax:
         jax.config.update("jax_enable_x64", case.dtype == "float64")
         self.jax, self.case, self.random = jax, case, np.random.default_rng(0)
         self.X, self.y = jax.device_put((X, y))
+        is_trained = [tensor.declared.is_trained for tensor in case.network().tensors]
+        arrays = list(zip(_by_layer(weights), is_trained, strict=True))
+        weights, running = ([x for x, kind in arrays if kind is own] for own in (True, False))
         moments = [] if case.sgd_rate else [jax.tree.map(np.zeros_like, weights) for _ in "mv"]
-        self.state = jax.device_put((weights, moments, np.int32(0)))
+        self.state = jax.device_put((weights, running, moments, np.int32(0)))
         self._scan = jax.jit(self._scan, donate_argnums=0)
 
-    def _forward(self, weights, x, key=None):
-        jax, case = self.jax, self.case
-        x = x[..., None] if case.convolutional else x
-        for index, (W, b) in enumerate(weights[:-1]):
-            if W.ndim == 4:
-                padding, layout = "VALID" if index else "SAME", ("NHWC", "HWIO", "NHWC")
-                x = jax.lax.conv_general_dilated(x, W, (1, 1), padding, dimension_numbers=layout)
-                count, height, width, filters = x.shape
-                x = jax.nn.relu(x + b).reshape(count, height // 2, 2, width // 2, 2, filters)
-                x = x.max(axis=(2, 4))
-                continue
-            x = getattr(jax.nn, case.activation)(x.reshape(len(x), -1) @ W + b)
-            if case.dropout and key is not None:
-                kept = jax.random.bernoulli(
-                    jax.random.fold_in(key, index), 1 - case.dropout, x.shape
-                )
-                x = x * kept / (1 - case.dropout)
-        return x @ weights[-1][0] + weights[-1][1]
+    def _forward(self, weights, running, x, step=None):
+        """The logits, and the new running statistics. `step` is None in prediction."""
+        jax, weights, running, updated, draws = self.jax, iter(weights), iter(running), [], count()
 
-    def _loss(self, weights, x, y, step):
-        jax = self.jax
-        z = self._forward(
-            weights, x, jax.random.key(step, impl="rbg") if self.case.dropout else None
-        )
+        def normalized(x, mean, variance):
+            return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * next(weights) + next(weights)
+
+        def apply(layer, x):
+            match layer:
+                case fn.Dense():
+                    return x.reshape(len(x), -1) @ next(weights) + next(weights)
+                case fn.Residual():
+                    return chain(layer.layers, x) + x
+                case fn.LayerNorm():
+                    return normalized(x, x.mean(-1, keepdims=True), x.var(-1, keepdims=True))
+                case fn.BatchNorm() if step is None:
+                    return normalized(x, next(running), next(running))
+                case fn.BatchNorm():
+                    mean, variance = x.mean(0), x.var(0)
+                    for new in (mean, variance * len(x) / (len(x) - 1)):
+                        updated.append(0.9 * next(running) + 0.1 * new)
+                    return normalized(x, mean, variance)
+                case fn.Dropout() if step is None:
+                    return x
+                case fn.Dropout():
+                    key = jax.random.fold_in(jax.random.key(step, impl="rbg"), next(draws))
+                    return x * jax.random.bernoulli(key, 1 - layer.rate, x.shape) / (1 - layer.rate)
+                case fn.MaxPool():
+                    rows, height, width, filters = x.shape
+                    return x.reshape(rows, height // 2, 2, width // 2, 2, filters).max(axis=(2, 4))
+            strides, layout = [layer.stride] * 2, ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(
+                x, next(weights), strides, layer.margins, dimension_numbers=layout
+            ) + next(weights)
+
+        def chain(layers, x):
+            for layer in layers:
+                x = apply(layer, x)
+                if (name := getattr(layer, "activation", "linear")) != "linear":
+                    x = getattr(jax.nn, name)(x)
+            return x
+
+        if self.case.convolutional:
+            x = x.reshape(len(x), *self.case.front[0].image_shape(x.shape[1:]))
+        return chain(_up_to_logits(self.case), x), updated
+
+    def _loss(self, weights, running, x, y, step):
+        nn, (z, running) = self.jax.nn, self._forward(weights, running, x, step)
         if not self.case.classes:
-            return 0.5 * ((z[:, 0] - y) ** 2).mean()
-        return -(jax.nn.log_softmax(z) * jax.nn.one_hot(y, z.shape[1], dtype=z.dtype)).sum(1).mean()
+            return 0.5 * ((z[:, 0] - y) ** 2).mean(), running
+        return -(nn.log_softmax(z) * nn.one_hot(y, z.shape[1], dtype=z.dtype)).sum(1).mean(), running
 
     def _scan(self, state, X, y, batches):
         jax, each = self.jax, self.jax.tree.map
 
         def step(state, rows):
-            weights, moments, t = state
-            loss, slopes = jax.value_and_grad(self._loss)(weights, X[rows], y[rows], t)
+            weights, running, moments, t = state
+            both = jax.value_and_grad(self._loss, has_aux=True)
+            (loss, running), slopes = both(weights, running, X[rows], y[rows], t)
             if self.case.sgd_rate:
                 weights = each(lambda w, g: w - self.case.sgd_rate * g, weights, slopes)
-                return (weights, moments, t + 1), loss
+                return (weights, running, moments, t + 1), loss
             means = each(lambda m, g: 0.9 * m + 0.1 * g, moments[0], slopes)
             squares = each(lambda v, g: 0.999 * v + 0.001 * g * g, moments[1], slopes)
-            count = (t + 1).astype(X.dtype)
-            rate, scale = 0.001 / (1 - 0.9**count), (1 - 0.999**count) ** -0.5
+            taken = (t + 1).astype(X.dtype)
+            rate, scale = 0.001 / (1 - 0.9**taken), (1 - 0.999**taken) ** -0.5
             weights = each(
                 lambda w, m, v: w - rate * m / (jax.numpy.sqrt(v) * scale + 1e-8),
                 weights,
                 means,
                 squares,
             )
-            return (weights, [means, squares], t + 1), loss
+            return (weights, running, [means, squares], t + 1), loss
 
         return jax.lax.scan(step, state, batches) if batches.ndim == 2 else step(state, batches)
 
@@ -198,7 +269,7 @@ class Jax:
         np.asarray(losses).mean()
 
     def outputs(self, X):
-        return np.asarray(self.jax.jit(self._forward)(self.state[0], X))
+        return np.asarray(self.jax.jit(self._forward)(*self.state[:2], X)[0])
 
 
 TRAINERS = {
