@@ -39,7 +39,9 @@ def main():
         trainers = [started(case, kind, passes) for passes in both]
         seconds = best_seconds({x: x.epoch for x in trainers}, options.rounds).values()
         hand, derived = (1e6 * x / case.steps for x in seconds)
-        print_row(case.name, kind.__name__, f"{hand:.1f}", f"{derived:.1f}", f"{derived / hand:.2f}")
+        print_row(
+            case.name, kind.__name__, f"{hand:.1f}", f"{derived:.1f}", f"{derived / hand:.2f}"
+        )
         for trainer in trainers:
             trainer.close()
 

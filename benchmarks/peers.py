@@ -235,7 +235,9 @@ class Jax:
         nn, (z, running) = self.jax.nn, self._forward(weights, running, x, step)
         if not self.case.classes:
             return 0.5 * ((z[:, 0] - y) ** 2).mean(), running
-        return -(nn.log_softmax(z) * nn.one_hot(y, z.shape[1], dtype=z.dtype)).sum(1).mean(), running
+        return -(nn.log_softmax(z) * nn.one_hot(y, z.shape[1], dtype=z.dtype)).sum(
+            1
+        ).mean(), running
 
     def _scan(self, state, X, y, batches):
         jax, each = self.jax, self.jax.tree.map

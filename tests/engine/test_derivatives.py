@@ -5,8 +5,11 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fleetnet.engine import Plan, build, copy, derive, erf, gradient_at, row_max, row_sum
+from fleetnet.engine.convolution import convolve
 from fleetnet.engine.formula_derivatives import RULES
 from fleetnet.engine.formulas import REDUCTIONS, VOCABULARY
+from fleetnet.engine.lookup import lookup
+from fleetnet.engine.operations import Coding
 from fleetnet.errors import InputError
 
 
@@ -63,6 +66,10 @@ def windows(plan, x, w):
     return plan.product(views, w, out=plan.array((*views.shape[:3], 4)))
 
 
+def convolution(plan, x, w, b):
+    return plan.map(np.sin, convolve(plan, x, w, b, (3, 3), 2, (1, 1)).out)
+
+
 def overwriting(plan, x, w):
     z = plan.product(x, w)
     plan.map(np.sin, z, out=z)
@@ -93,6 +100,8 @@ VIEWS = {
     "packed": (lambda p, x: p.map(np.sin, p.reshape(x, (2, 10))), (4, 5)),
     "spread": (lambda p, x, b: p.map(np.add, x, np.broadcast_to(b, x.shape)), (4, 5), (5,)),
     "unused": (lambda p, x, w: x, (4, 5), (3,)),
+    "convolution": (convolution, (2, 6, 5, 2), (3, 3, 2, 4), (4,)),
+    "lookup": (lambda p, x, w: lookup(p, x, w, Coding((0, 0), 3, 2, 3, 0.7)), (4, 2), (8, 3)),
     "windows": (windows, (2, 6, 5, 2), (18, 4)),
     "overwriting": (overwriting, (4, 5), (5, 6)),
     "row results": (row_results, (4, 5)),

@@ -1,5 +1,6 @@
 """Users' own activations, losses, optimisers and layers, and the check of their gradients."""
 
+import itertools
 import pickle
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ import samples
 
 import fleetnet as fn
 from fleetnet.methods import settings
+from fleetnet.methods.activations import ReLU
+from fleetnet.methods.losses import CrossEntropy
 
 X, Y = samples.classes()
 RECIPE = fn.Recipe(
@@ -70,6 +73,67 @@ class Gain(fn.Layer):
         v.dg = plan.sum_rows(plan.map(np.multiply, v.dy, v.x))
 
 
+class OnlyFunction(fn.Activation):
+    def function(self, z):
+        return 1 / (1 + np.exp(-z))
+
+
+class OnlyRowFunction(fn.Activation):
+    def function(self, z):
+        return np.exp(z - fn.row_max(z)) / fn.row_sum(np.exp(z - fn.row_max(z)))
+
+
+class Unrectified(ReLU):
+    """The slope that it inherits is another function's."""
+
+    function = OnlyFunction.function
+
+
+class OnlyValue(CrossEntropy):
+    """So are this one's gradient and its form for logits."""
+
+    def value(self, o, t):
+        return 0.5 * (o - t) ** 2
+
+
+class OnlyForward(fn.Dense):
+    def forward(self, plan, v):
+        super().forward(plan, v)
+        v.y = plan.map(lambda z: 1 / (1 + np.exp(-z)), v.y)
+
+
+class OverDerived(OnlyForward):
+    """Its hand-written backward pass calls a derived one."""
+
+    def forward(self, plan, v):
+        super().forward(plan, v)
+        v.y = plan.map(lambda y: 2 * y - 1, v.y)
+
+    def backward(self, plan, v):
+        v.dy = plan.map(lambda dy: 2 * dy, v.dy)
+        super().backward(plan, v)
+
+
+class TanhOfHalf(fn.Activation):
+    def function(self, z):
+        return np.tanh(z / 2)
+
+
+class Halving(fn.Schedule):
+    def __call__(self, t):
+        return 0.5**t
+
+
+class Flat(fn.Initializer):
+    def draw(self, random, shape, fans):
+        return np.full(shape, 0.25)
+
+
+class ThirdEpoch(fn.StoppingRule):
+    def reason(self, progress):
+        return "three is enough" if len(progress.history) == 3 else None
+
+
 @pytest.mark.parametrize(
     ("own", "built_in"),
     [
@@ -82,6 +146,15 @@ class Gain(fn.Layer):
             {"optimizer": fn.SGD(fn.Cosine(0.5), 0.9)},
         ),
         ({"layers.0": Logistic(5)}, {}),
+        ({"layers.0.activation": OnlyFunction()}, {}),
+        ({"layers.0.activation": Unrectified()}, {}),
+        ({"layers.1.activation": OnlyRowFunction(), "loss": "cross_entropy"}, {}),
+        ({"loss": OnlyValue()}, {"loss": "quadratic"}),
+        ({"layers.0": OnlyForward(5)}, {}),
+        ({"layers.0": OverDerived(5)}, {"layers.0.activation": TanhOfHalf()}),
+        ({"learning_rate": Halving()}, {"learning_rate": fn.StepDecay(0.5, 0.5, 1)}),
+        ({"init": Flat()}, {"init": fn.Gaussian(0, mean=0.25)}),
+        ({"stop": ThirdEpoch(), "epochs": 9}, {}),
     ],
     ids=str,
 )
@@ -169,6 +242,60 @@ def test_a_formula_may_not_branch():
         fn.train(RECIPE.with_settings({"layers.0.activation": Branching()}), X, Y)
 
 
+def test_an_augmentation_changes_the_training_rows():
+    class Negate(fn.Augmentation):
+        def apply(self, plan, x):
+            return plan.map(np.negative, x)
+
+    samples.assert_same_bits(
+        fn.train(replace(RECIPE, augment=Negate()), X, Y), fn.train(RECIPE, -X, Y)
+    )
+
+
+def test_a_hand_written_slope_overrides_in_a_layer_that_is_derived():
+    class StraightThrough(fn.Activation):
+        def function(self, z):
+            return np.sign(z)
+
+        def slope(self, z, y):
+            return 1
+
+    options = {"weights": (np.ones(7), np.zeros(7)), "gradient": X[3:6]}
+    ours, plain = (fn.LayerNorm(f).run(X[:3], **options) for f in (StraightThrough(), "linear"))
+    np.testing.assert_allclose(ours.input_gradients, plain.input_gradients)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, calls: random.normal(),
+        lambda random, calls: random.integers(2),
+        lambda random, calls: next(calls),
+    ],
+)
+def test_a_formula_that_changes_from_call_to_call_is_refused(draw):
+    sources = np.random.default_rng(0), itertools.count()
+
+    class Noisy(fn.Activation):
+        def function(self, z):
+            return z + draw(*sources)
+
+    with pytest.raises(fn.InputError, match=r"plan\.uniform"):
+        fn.train(RECIPE.with_settings({"layers.0.activation": Noisy()}), X, Y)
+
+
+@pytest.mark.parametrize("size", [None, 7])
+def test_a_draw_outside_a_formula_is_refused_too(size):
+    random = np.random.default_rng(0)
+
+    class Jittered(fn.Layer):
+        def forward(self, plan, v):
+            v.y = plan.map(np.add, v.x, random.normal(size=size))
+
+    with pytest.raises(fn.InputError, match=r"Jittered.* plan\.uniform"):
+        fn.train(replace(RECIPE, layers=[Jittered(), fn.Output()]), X, Y)
+
+
 def test_a_missing_gradient_is_named():
     class Forgetful(Gain):
         def backward(self, plan, v):
@@ -240,6 +367,13 @@ def test_the_gradient_check_names_the_wrong_layer(wrong, place):
     assert not check
     assert check.wrong_layer == place
     assert f"layer {place}, {wrong}" in str(check)
+
+
+def test_the_gradient_check_names_a_wrong_layer_inside_a_block():
+    block = fn.Residual([fn.BatchNorm(), fn.Residual([fn.Dense(3), WrongPool()])])
+    check = fn.check_gradients(replace(RECIPE, layers=[fn.Dense(3), block, fn.Output()]), X, Y)
+    assert check.wrong_layer == 1
+    assert "layer 1.layers.1.layers.1, WrongPool()" in str(check)
 
 
 def test_the_gradient_check_names_a_wrong_loss():

@@ -197,6 +197,38 @@ def test_an_embedding_of_numbers_and_categories_exports(exported):
     np.testing.assert_allclose(exported(model, X)["probabilities"], reference(model, X), atol=1e-5)
 
 
+@pytest.mark.parametrize("bins", [0, 1, 63])
+def test_an_embedding_exports_for_values_beyond_its_bins_and_categories(exported, bins):
+    layers = [Embedding(bins=bins, categories=(0, 3)), fn.Output()]
+    model = trained(layers, np.c_[ROWS[:, 0], CLASSES])
+    X = np.c_[np.linspace(-6, 6, 49), np.arange(49) / 4 - 4].astype(np.float32)
+    np.testing.assert_allclose(exported(model, X)["probabilities"], reference(model, X), atol=1e-5)
+
+
+def block(weighted):
+    inner = fn.Residual([fn.LayerNorm("tanh"), weighted, fn.Dropout(0.2)], activation="relu")
+    return fn.Residual([weighted, fn.BatchNorm("relu"), inner], [weighted, fn.BatchNorm()], "tanh")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        ((5,), [fn.BatchNorm(), block(fn.Dense(6))]),
+        ((9, 8, 2), [block(fn.Conv2D(4, 3, padding=1)), fn.MaxPool(3, 2, 1), fn.GlobalAvgPool()]),
+        ((9, 8), [fn.AvgPool(3, 2, 1), fn.Conv2D(4, 2), fn.GlobalMaxPool()]),
+        ((20,), [fn.Conv1D(3, 4, "relu", 2, "same"), fn.MaxPool(3, 2, 1), fn.GlobalAvgPool()]),
+        ((20, 2), [fn.AvgPool(3, 1, 1), block(fn.Conv1D(4, 3, padding=1)), fn.GlobalMaxPool()]),
+    ],
+    ids=["rows", "images", "grey images", "one channel", "signals"],
+)
+def test_blocks_norms_and_pools_export(exported, shape, layers, dtype):
+    X = np.random.default_rng(1).normal(size=(40, *shape)).astype(dtype)
+    model = trained([*layers, fn.Output()], X, dtype=dtype)
+    found = exported(model, X)["probabilities"]
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=5e-6)
+
+
 @pytest.mark.parametrize("kind", [CentredDense, HalfZeroedDense])
 def test_a_layer_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_path, kind):
     model = trained([kind(6), fn.Output()])

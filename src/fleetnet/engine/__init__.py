@@ -7,6 +7,7 @@ from fleetnet.engine.derivatives import derive
 from fleetnet.engine.formula_derivatives import WithDerivative, gradient_at
 from fleetnet.engine.formulas import Formula, Values, add_scaled, copy, erf, row_max, row_sum, trace
 from fleetnet.engine.plan import Plan
+from fleetnet.engine.rehearsal import rehearsed
 
 __all__ = [
     "Array",
@@ -27,6 +28,7 @@ __all__ = [
     "derive",
     "erf",
     "gradient_at",
+    "rehearsed",
     "row_max",
     "row_sum",
     "trace",

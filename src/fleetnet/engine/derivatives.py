@@ -6,6 +6,7 @@ view covers: reading adds a term to it, and writing takes all its terms away.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from math import prod
 from operator import add
@@ -14,9 +15,11 @@ from typing import Any
 import numpy as np
 
 from fleetnet.engine.arrays import Array, Shape, buffer_of, overlap
+from fleetnet.engine.convolution import gradient_at_filters, gradient_at_images
 from fleetnet.engine.formula_derivatives import WithDerivative, derivative
 from fleetnet.engine.formulas import Formula, Values, copy, row_sum, trace
-from fleetnet.engine.operations import Map, Operation, Product
+from fleetnet.engine.lookup import lookup_gradients
+from fleetnet.engine.operations import Convolution, Lookup, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 from fleetnet.engine.views import (
     disjoint_parts,
@@ -151,13 +154,39 @@ def _backward_formula(op: Map, wanted: tuple[int, ...], wide: tuple[bool, ...]) 
     return derivative(op.trace, wanted, wide)
 
 
+def _convolution_rule(
+    plan: Plan, op: Convolution, terms: list[list[Array]], gradients: Gradients
+) -> None:
+    g = _total(plan, terms[0], op.out.shape)
+    old = replace(op, images=_as_read(plan, op, op.images), filters=_as_read(plan, op, op.filters))
+    if gradients.wants(op.images):
+        gradients.add(op.images, gradient_at_images(plan, old, g))
+    if op.bias is not None and gradients.wants(op.bias):
+        gradients.add(op.bias, g)
+    if gradients.wants(op.filters):
+        gradients.add(op.filters, gradient_at_filters(plan, old, g).reshape(op.filters.shape))
+
+
+def _lookup_rule(plan: Plan, op: Lookup, terms: list[list[Array]], gradients: Gradients) -> None:
+    x, table = _as_read(plan, op, op.x), _as_read(plan, op, op.table)
+    both = lookup_gradients(plan, x, table, op.coding, _total(plan, terms[0], op.shape))
+    for operand, gradient in zip((op.x, op.table), both, strict=True):
+        if gradients.wants(operand):
+            gradients.add(operand, gradient)
+
+
 def _no_rule(plan: Plan, op: Operation, terms: list[list[Array]], gradients: Gradients) -> None:
     raise InputError(
         f"The operation {type(op).__name__} has no derivative: write the layer's backward."
     )
 
 
-_RULES: dict[type, Callable[..., None]] = {Product: _product_rule, Map: _map_rule}
+_RULES: dict[type, Callable[..., None]] = {
+    Product: _product_rule,
+    Map: _map_rule,
+    Convolution: _convolution_rule,
+    Lookup: _lookup_rule,
+}
 
 
 def _as_read(plan: Plan, op: Operation, operand: Any) -> Any:

@@ -54,7 +54,7 @@ class Trace(NamedTuple):
 _steady: set[Trace] = set()
 """The traces that have come out the same many times."""
 _RETRACES = 12  # a tossed coin passes for steady once in 4,096 times
-_HOW_TO_DRAW = "For random numbers, give the formula plan.uniform(shape) as an argument."
+HOW_TO_DRAW = "For random numbers, give a formula plan.uniform(shape) as an argument."
 
 
 def row_sum(x: Values) -> Values:
@@ -93,7 +93,7 @@ def trace(formula: Formula, arity: int) -> Trace:
         if any(_trace_once(formula, arity) != traced for _ in range(_RETRACES)):
             raise InputError(
                 "A formula changes from call to call, as it does if it draws a random number. It "
-                f"is compiled once, which would freeze that value. {_HOW_TO_DRAW}"
+                f"is compiled once, which would freeze that value. {HOW_TO_DRAW}"
             )
         _steady.add(traced)
     return traced
@@ -199,7 +199,7 @@ def _as_symbol(steps: dict[tuple[Any, ...], int], value: Values) -> Symbol:
         return value
     if not isinstance(value, Real):
         raise TypeError(
-            f"A formula works on its arguments and on numbers, not on {value!r}. {_HOW_TO_DRAW}"
+            f"A formula works on its arguments and on numbers, not on {value!r}. {HOW_TO_DRAW}"
         )
     return Symbol(steps, ("constant", float(value).hex()))
 

@@ -1,7 +1,6 @@
 """A whole model as an ONNX graph: scaling, each network, their mean, and the labels."""
 
 import json
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -10,18 +9,12 @@ import onnx
 
 from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
-from fleetnet.engine import Array, Shape, Values, row_sum
-from fleetnet.errors import InputError
+from fleetnet.engine import Array, Values, row_sum
 from fleetnet.export.onnx_graph import OPSET, Graph, GraphValue
-from fleetnet.methods.convolution import Conv2D, image_shape
-from fleetnet.methods.layers import Arrays, Layer
-from fleetnet.methods.pooling import AvgPool, MaxPool
+from fleetnet.export.onnx_layers import forward
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model
-from fleetnet.model.network import Network
 
-_CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
-_POOLS: dict[type[Layer], str] = {MaxPool: "MaxPool", AvgPool: "AveragePool"}
 _LARGEST_OFFSET = 1000
 """In spreads from zero. Further out, float32 keeps under four digits of a value's deviation."""
 
@@ -62,53 +55,6 @@ def _precision(graph: Graph, scaling: Scaling | None) -> np.dtype[Any]:
     offset = np.abs(scaling.centre) > _LARGEST_OFFSET * scaling.spread
     extreme = np.abs(np.log10(scaling.spread)) > 30
     return np.dtype(np.float64) if (offset | extreme).any() else graph.dtype
-
-
-def _forward(graph: Graph, network: Network, x: GraphValue) -> GraphValue:
-    for index, layer in enumerate(network.layers):
-        parameters = {t.name: graph.constant(t.values) for t in network.of_layer(index)}
-        v, shape = Arrays(x=x, training=False, **parameters), (1, *network.shapes[index + 1])
-        try:
-            _layer(graph, layer, v, shape)
-            x = replace(graph.reshape(v.y, shape), is_copy=False)
-        except (AttributeError, TypeError, ValueError) as error:  # more than a Graph can follow
-            raise InputError(
-                f"Layer {index}, {type(layer).__name__}, cannot be exported to ONNX: its forward "
-                "may use only the plan's product, map, reshape, array and constant. "
-                "Rewrite it with those, or keep the model with model.save."
-            ) from error
-    return x
-
-
-def _layer(graph: Any, layer: Layer, v: Arrays, shape: Shape) -> None:
-    """Layers that slide windows have operators of their own. The others export themselves."""
-    if isinstance(layer, Conv2D) and type(layer).forward is Conv2D.forward:
-        filters = v.W.reshape(layer.size, layer.size, -1, layer.filters).transpose(3, 2, 0, 1)
-        before, after = layer.pads
-        details = {"strides": [layer.stride] * 2, "pads": [before, before, after, after]}
-        v.z = _over_images(graph, "Conv", layer, v.x, shape, filters, v.b, **details)
-        v.y = layer.activate(graph, v)
-    elif type(layer) in _POOLS:
-        details = dict.fromkeys(("kernel_shape", "strides"), [vars(layer)["size"]] * 2)
-        v.y = _over_images(graph, _POOLS[type(layer)], layer, v.x, shape, **details)
-    else:
-        layer.forward(graph, v)
-
-
-def _over_images(
-    graph: Graph,
-    operator: str,
-    layer: Layer,
-    x: GraphValue,
-    shape: Shape,
-    *more: Array,
-    **details: Any,
-) -> GraphValue:
-    # ONNX wants channels first. Runtimes cancel the transposes between neighbouring layers.
-    x = graph.transpose(graph.reshape(x, (1, *image_shape(x.shape[1:], layer))), _CHANNELS_FIRST)
-    planes = tuple(shape[axis] for axis in _CHANNELS_FIRST)
-    y = graph.in_float32(operator, x, *more, shape=planes, **details)
-    return graph.transpose(y, _CHANNELS_LAST)
 
 
 def _answers(graph: Graph, task: Task, outputs: GraphValue) -> dict[str, GraphValue]:
@@ -157,7 +103,7 @@ def _outputs(graph: Graph, member: Member, x: GraphValue) -> GraphValue:
         centre, spread = (v.reshape(x.shape[1:]).astype(x.dtype) for v in member.inputs.scaling)
         x = graph.node("Div", graph.node("Sub", x, centre), spread)
     x = graph.cast(x, graph.dtype)
-    y = _mean(graph, [_forward(graph, network, x) for network in member.networks], None)
+    y = _mean(graph, [forward(graph, network, x) for network in member.networks], None)
     y = graph.reshape(y, (1, member.task.outputs))
     if isinstance(member.task, Regression) and member.task.scaling is not None:
         y = graph.cast(y, _precision(graph, member.task.scaling))

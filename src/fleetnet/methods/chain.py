@@ -4,10 +4,12 @@ A parameter's key is its layer's position and its own name, such as "0.W". The i
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from fleetnet.engine import Array, Plan, Shape
+from fleetnet.engine import Array, Plan, Shape, rehearsed
 from fleetnet.methods.layers import Arrays, Layer, Parameter
+from fleetnet.methods.settings import is_built_in
 
 
 def shapes(layers: Sequence[Layer], input_shape: Shape) -> list[Shape]:
@@ -39,11 +41,17 @@ def forward(
     """Plans the forward pass, and returns each layer's arrays, and the output."""
     passes = []
     for index, layer in enumerate(layers):
-        v = Arrays(x=x, training=training, **within(index, values))
-        layer.forward(plan, v)
+        record = partial(_forward, layer, {"x": x, "training": training} | within(index, values))
+        v = record(plan) if is_built_in(type(layer)) else rehearsed(plan, record, layer)
         x = plan.reshape(v.result("y", layer, plan), (x.shape[0], *layer.output_shape(x.shape[1:])))
         passes.append(v)
     return passes, x
+
+
+def _forward(layer: Layer, given: dict[str, Any], plan: Plan) -> Arrays:
+    v = Arrays(**given)
+    layer.forward(plan, v)
+    return v
 
 
 def backward(

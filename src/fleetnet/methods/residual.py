@@ -108,3 +108,11 @@ def flattened(layers: Sequence[Layer]) -> Iterator[Layer]:
         yield layer
         if isinstance(layer, Residual):
             yield from flattened(layer.layers + layer.shortcut)
+
+
+def without_contents(layer: Layer) -> str:
+    """Its printed form, less any layers inside it."""
+    if not isinstance(layer, Residual):
+        return repr(layer)
+    frozen = ", frozen=True" if layer.frozen else ""
+    return f"{type(layer).__name__}(activation={layer.activation!r}{frozen})"

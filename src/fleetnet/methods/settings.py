@@ -11,7 +11,7 @@ import pkgutil
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from keyword import iskeyword
-from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform, get_args
 
 import pydantic
 from pydantic import ConfigDict, Field, ValidationError
@@ -175,6 +175,17 @@ def find(name: str, family: type[S]) -> type[S]:
         f"There is no {family.__name__.lower()} named {name!r}. {suggestion(name, known)} "
         "If it is your own, define or import its class first."
     )
+
+
+def number_types(name: str) -> set[type]:
+    """For each setting of that name that takes numbers: float if it takes fractions, else int."""
+
+    def leaves(annotation: Any) -> list[Any]:
+        return [x for part in get_args(annotation) for x in leaves(part)] or [annotation]
+
+    _register_library()
+    taken = [leaves(x.type) for kind in _registry.values() for x in _fields(kind) if x.name == name]
+    return {float if float in types else int for types in taken if float in types or int in types}
 
 
 def suggestion(name: str, known: list[str]) -> str:

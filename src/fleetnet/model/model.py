@@ -13,10 +13,12 @@ from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.engine import Array, copy
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike, write_atomically
+from fleetnet.methods.residual import without_contents
 from fleetnet.methods.settings import own_classes
 from fleetnet.model.archive import read_file
 from fleetnet.model.file import can_store, read_members, write_members
 from fleetnet.model.history import History
+from fleetnet.model.input_gradients import input_gradients
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.member import Member, require_alike
 from fleetnet.model.network import Network, Weights
@@ -95,7 +97,7 @@ class Model:
 
     @property
     def parameter_count(self) -> int:
-        """The trainable parameters of all its networks. Pruned weights do not count."""
+        """The trainable parameters of all its networks. Pruned or frozen ones do not count."""
         return sum(tensor.trainable for network in self.networks for tensor in network.tensors)
 
     def predict(self, X: Any, *, threads: int | None = None) -> Array:
@@ -120,6 +122,16 @@ class Model:
         network = self.networks[0].first_layers(layer % count + 1)
         values = Predictor([network], self.inputs)(self.inputs.matrix(X))
         return values.reshape(len(values), *network.shapes[-1])
+
+    def input_gradients(self, X: Any, *, threads: int | None = None) -> Array:
+        """The derivative of each output by each input, shaped (rows, outputs, *input shape).
+
+        Both are in your own units: those of X, and those of `predict` in regression and of
+        `outputs` otherwise.
+        """
+        threads = checked_threads(threads)
+        total = sum(member.weight * input_gradients(member, X, threads) for member in self.members)
+        return np.reshape(total, (-1, self.task.outputs, *self.inputs.shape))
 
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, threads: int | None = None
@@ -164,12 +176,9 @@ class Model:
 
     def summary(self) -> str:
         """A table of the layers, with their output shapes and trainable parameters."""
-        network = self.networks[0]
         rows = [("Layer", "Output", "Parameters")]
-        for index, layer in enumerate(network.layers):
-            shape = " x ".join(map(str, network.shapes[index + 1]))
-            count = sum(tensor.trainable for tensor in network.of_layer(index))
-            rows.append((repr(layer), shape, f"{count:,}"))
+        for name, shape, count in self.networks[0].outline(without_contents):
+            rows.append((name, " x ".join(map(str, shape)), f"{count:,}"))
         total = "Total" if len(self.networks) == 1 else f"Total of {len(self.networks)} networks"
         rows.append((total, "", f"{self.parameter_count:,}"))
         a, b, c = (max(map(len, column)) for column in zip(*rows, strict=True))

@@ -1,6 +1,6 @@
 """A network: layers with their parameters, and the two passes of backpropagation through them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
@@ -15,8 +15,10 @@ from fleetnet.memory import require_memory
 from fleetnet.methods import chain
 from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Arrays, Dense, Layer, Parameter
+from fleetnet.methods.residual import Residual, walk
 
 _PIECE_BYTES = 1 << 20
+_INDENTS = {"layers": "| ", "shortcut": "| shortcut: "}
 
 Weights: TypeAlias = list[tuple[Array, ...]]
 """A tuple such as `(W, b)` for each layer that has parameters."""
@@ -126,8 +128,32 @@ class Network:
         for key, slope in chain.backward(plan, self.layers, passes, gradient, trained):
             yield trained[key], plan.reshape(slope, trained[key].values.shape)
 
+    def input_gradient(self, plan: Plan, passes: list[Arrays], gradient: Array) -> Array:
+        """Plans the backward pass to the inputs, and to no parameter."""
+        return dict(chain.backward(plan, self.layers, passes, gradient, ["x"]))["x"]
+
+    def weighted_layers(self) -> list[tuple[Layer, Array]]:
+        """Each layer that has weights, at any depth, with the first array of them."""
+        return [
+            (layer, tensor.values.reshape(tensor.declared.shape))
+            for path, layer, _ in walk(self.layers, self.shapes[0])
+            if not isinstance(layer, Residual)
+            for tensor in [t for t in self.at(path) if t.declared.is_weight][:1]
+        ]
+
     def of_layer(self, index: int) -> list[Tensor]:
         return [tensor for tensor in self.tensors if tensor.layer == index]
+
+    def at(self, path: str) -> list[Tensor]:
+        """The tensors of the layer at a path such as "1.layers.0"."""
+        return [tensor for tensor in self.tensors if tensor.key.startswith(f"{path}.")]
+
+    def outline(self, describe: Callable[[Layer], str]) -> Iterator[tuple[str, Shape, int]]:
+        """Each layer's description, output shape and trainable parameters, at any depth."""
+        for path, layer, shape in walk(self.layers, self.shapes[0]):
+            branches = "".join(_INDENTS[name] for name in path.split(".")[1::2])
+            count = 0 if isinstance(layer, Residual) else sum(t.trainable for t in self.at(path))
+            yield branches + describe(layer), layer.output_shape(shape), count
 
     def initialize(self, random: np.random.Generator, init: Initializer | None = None) -> None:
         for tensor in self.tensors:

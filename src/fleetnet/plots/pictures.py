@@ -73,7 +73,8 @@ def is_picture(shape: Shape) -> bool:
 def unit_images(model: Any, count: int, shape: Shape | None) -> Array:
     """The first layer's longest weight vectors, shaped (units, height, width, channels)."""
     model = as_model(model)
-    W, shape = model.weights[0][0], shape or model.inputs.shape
+    weighted, shape = model.networks[0].weighted_layers(), shape or model.inputs.shape
+    W = weighted[0][1] if weighted else model.weights[0][0]
     if W.ndim == 2 and is_picture(shape) and len(W) == np.prod(shape):
         W = W.reshape(*shape[:2], -1, W.shape[1])
     if W.ndim != 4:

@@ -4,9 +4,9 @@ from functools import partial
 from math import prod
 
 from fleetnet import plots
-from fleetnet.engine import Array
-from fleetnet.methods.convolution import Conv2D
-from fleetnet.methods.layers import Dense, Layer, Weighted
+from fleetnet.engine import Array, Shape
+from fleetnet.methods.convolution import Conv2D, Convolutional
+from fleetnet.methods.layers import Activated, Dense, Layer
 from fleetnet.model.model import Model
 from fleetnet.plots.curves import Measure
 from fleetnet.plots.pictures import is_picture
@@ -42,10 +42,10 @@ def training(title: str, result: Model | CrossValidation, model: Model) -> Secti
 
 
 def weights(title: str, model: Model) -> Section:
-    network = model.networks[0]
-    learning = [network.layers[index] for index in sorted({t.layer for t in network.tensors})]
-    *hidden, (last, outgoing) = zip(learning, (group[0] for group in model.weights), strict=True)
-    parts = _over_images(model, learning[0], "hidden" if hidden else "output")
+    if not (weighted := model.networks[0].weighted_layers()):
+        return Section(title, [])
+    *hidden, (last, outgoing) = weighted
+    parts = _over_images(model, *weighted[0], "hidden" if hidden else "output")
     if not parts and (dense := [W for layer, W in hidden if isinstance(layer, Dense)]):
         parts.append(_hinton("first hidden units", dense[0]))
     if isinstance(last, Dense):
@@ -53,8 +53,8 @@ def weights(title: str, model: Model) -> Section:
     return Section(f"{title}, of network 1" if len(model.networks) > 1 else title, parts)
 
 
-def _over_images(model: Model, first: Layer, role: str) -> list[Plot]:
-    shape, W = model.inputs.shape, model.weights[0][0]
+def _over_images(model: Model, first: Layer, W: Array, role: str) -> list[Plot]:
+    shape = model.inputs.shape
     over_pixels = isinstance(first, Dense) and takes_pictures(model) and len(W) == prod(shape)
     if not over_pixels and not isinstance(first, Conv2D):
         return []
@@ -80,15 +80,8 @@ def _hinton(name: str, W: Array, units: Array | None = None) -> Plot:
 
 
 def recipe(title: str, model: Model) -> Section:
-    network = model.networks[0]
-    rows = [
-        [
-            _describe(layer),
-            " \N{MULTIPLICATION SIGN} ".join(map(str, network.shapes[index + 1])),
-            f"{sum(tensor.trainable for tensor in network.of_layer(index)):,}",
-        ]
-        for index, layer in enumerate(network.layers)
-    ]
+    outline = model.networks[0].outline(_describe)
+    rows = [[name, _by(shape), f"{count:,}"] for name, shape, count in outline]
     layers = TableFigure("Layers", ["Layer", "Output", "Parameters"], rows)
     return Section(title, [layers, Listing("Settings", model.recipe.to_toml())])
 
@@ -98,9 +91,11 @@ def takes_pictures(model: Model) -> bool:
 
 
 def _describe(layer: Layer) -> str:
-    if not isinstance(layer, Weighted):
+    if not isinstance(layer, Activated):
         return repr(layer)
-    size = (
-        f" {layer.size} \N{MULTIPLICATION SIGN} {layer.size}" if isinstance(layer, Conv2D) else ""
-    )
-    return f"{type(layer).__name__}{size}, {layer.activation}"
+    size = f" {_by(layer.window)}" if isinstance(layer, Convolutional) else ""
+    return f"{type(layer).__name__}{size}, {layer.activation}{', frozen' * layer.frozen}"
+
+
+def _by(shape: Shape) -> str:
+    return " \N{MULTIPLICATION SIGN} ".join(map(str, shape))

@@ -1,24 +1,31 @@
 """The recipes that a sweep tries: a grid or random draws, and depths at an equal budget."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import product
-from math import floor, prod, sqrt
+from math import ceil, floor, prod, sqrt
 from typing import Any
 
 import numpy as np
 
 from fleetnet.data.arrays import require_count
 from fleetnet.errors import InputError
-from fleetnet.methods.layers import Dense
-from fleetnet.methods.settings import Setting
+from fleetnet.methods import chain
+from fleetnet.methods.settings import Setting, number_types
 from fleetnet.model.network import Network
 from fleetnet.model.recipe import Recipe
+from fleetnet.model.shorthands import hidden_sizes, reshaped
 
 _SHAPE = ("depth", "width", "parameters")
+_SHORTHAND_TYPES = dict.fromkeys((*_SHAPE, "hidden"), int) | {
+    "dropout": float,
+    "input_dropout": float,
+}
 
 
 class Between(Setting):
-    """Random values: whole numbers if both ends are. With `log`, each decade is as likely."""
+    """Random values, which are whole if the setting is. With `log`, each decade is as likely."""
 
     low: int | float
     high: int | float
@@ -27,6 +34,16 @@ class Between(Setting):
     def __post_init__(self) -> None:
         if self.low >= self.high or (self.log and self.low <= 0):
             raise InputError("Between needs low under high and, with log, above zero.")
+
+    def suited_to(self, path: str) -> "Between":
+        """With ends of the setting's type, by which `rvs` goes."""
+        name = path.rpartition(".")[2]
+        types = {_SHORTHAND_TYPES[name]} if name in _SHORTHAND_TYPES else number_types(name)
+        if types == {int}:
+            return replace(self, low=ceil(self.low), high=floor(self.high))
+        if types == {float}:
+            return replace(self, low=float(self.low), high=float(self.high))
+        return self
 
     def rvs(self, random_state: np.random.RandomState) -> float:
         """One draw. The name is that of SciPy's distributions, which serve as well."""
@@ -57,7 +74,7 @@ def _options(path: str, values: Any, draws: int | None) -> Any:
     if hasattr(values, "rvs"):
         if draws is None:
             raise InputError(f"{path} is to be drawn at random: say how many draws to make.")
-        return values
+        return values.suited_to(path) if isinstance(values, Between) else values
     is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
     if not is_list or not (options := [_plain(value) for value in values]):
         raise InputError(f"{path} needs a list of values to try, not {values!r}.")
@@ -87,19 +104,25 @@ def apply(recipe: Recipe, choice: Mapping[str, Any], build: Callable[[Recipe], N
         return recipe
     if width is not None and parameters is not None:
         raise InputError("Vary width or parameters, not both: each decides the other.")
-    hidden = [place for place, layer in enumerate(recipe.layers[:-1]) if isinstance(layer, Dense)]
-    if not hidden:
+    if not (sizes := hidden_sizes(recipe.layers)):
         raise InputError(
             "To vary depth, width or parameters, the recipe needs a hidden Dense layer."
         )
-    first, depth = hidden[0], len(hidden) if depth is None else depth
+    depth = len(sizes) if depth is None else depth
     require_count(depth, "depth", least=0)
     if parameters is not None and depth:
         require_count(parameters, "parameters")
-        network = build(recipe)
-        before = sum(tensor.trainable for tensor in network.tensors if tensor.layer < first)
-        sizes = prod(network.shapes[first]), prod(network.shapes[-1])
-        width = equal_widths(*sizes, depth, max(1, parameters - before))
-    elif width is None:
-        (width,) = recipe.layers[first].output_shape(())
-    return recipe.with_settings({"hidden": [width] * depth})
+        width = _width_for(build(recipe), depth, parameters)
+    return recipe.with_settings({"hidden": [sizes[0] if width is None else width] * depth})
+
+
+def _width_for(network: Network, depth: int, parameters: int) -> int:
+    """The width at which a network like this one comes nearest that many trainable parameters."""
+
+    def count(width: int) -> int:
+        layers = reshaped(network.layers, {"hidden": [width] * depth})
+        declared = chain.parameters(layers, network.shapes[0]).values()
+        return sum(prod(parameter.shape) for parameter in declared if parameter.is_trained)
+
+    above = bisect_left(range(parameters), parameters, lo=1, key=count)
+    return min(max(above - 1, 1), above, key=lambda width: abs(count(width) - parameters))

@@ -2,22 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.methods.convolution import Conv2D
+from fleetnet.methods.convolution import Convolutional
 from fleetnet.methods.layers import Dense, Dropout
+from fleetnet.methods.normalization import BatchNorm
 from fleetnet.methods.pooling import Pool
+from fleetnet.methods.residual import walk
+from fleetnet.methods.settings import replace_at
 from fleetnet.model.member import Member
 from fleetnet.model.network import Network, Tensor
 from fleetnet.model.prediction import Predictor
 
 
 def _weights(network: Network) -> list[Tensor]:
-    return [tensor for tensor in network.tensors if tensor.declared.is_weight]
+    """Frozen weights stay as they are."""
+    if not (weights := [tensor for tensor in network.trained if tensor.declared.is_weight]):
+        raise InputError("This network has no weights to prune, except in frozen layers.")
+    return weights
 
 
 def share_remaining(network: Network) -> float:
@@ -47,67 +53,100 @@ def _alive(tensor: Tensor) -> Array:
     return np.ones(tensor.values.shape, bool) if tensor.mask is None else tensor.mask != 0
 
 
-def hidden_widths(network: Network) -> dict[int, int]:
+class _Stretch(NamedTuple):
+    """A layer that can lose units, the next with weights, and what lies between, by their paths."""
+
+    layer: str
+    between: list[str]
+    reader: str
+
+
+def hidden_widths(network: Network) -> dict[str, int]:
     """How many units or filters each layer has, of those that can lose some."""
-    layers = range(len(network.layers))
-    widths = {i: network.shapes[i + 1][-1] for i in layers if _reader(network, i) is not None}
+    widths = {path: network.at(path)[1].values.size for path in _stretches(network)}
     if not widths:
         raise InputError('This network has no hidden units to remove: prune with `by="weights"`.')
     return widths
 
 
-def _reader(network: Network, layer: int) -> int | None:
-    """The next layer with weights, if both are of known form and nothing between mixes units."""
+def _stretches(network: Network) -> dict[str, _Stretch]:
+    """Both ends must be of known form and not frozen, and nothing between may mix the units."""
+    found = {path: (layer, shape) for path, layer, shape in walk(network.layers, network.shapes[0])}
 
-    def is_known(index: int) -> bool:
-        names = [tensor.name for tensor in network.of_layer(index)]
-        return isinstance(network.layers[index], Dense | Conv2D) and names == ["W", "b"]
+    def is_known(path: str) -> bool:
+        names = [tensor.key for tensor in network.at(path) if tensor.declared.is_trained]
+        is_weighted = isinstance(found[path][0], Dense | Convolutional)
+        return is_weighted and names == [f"{path}.W", f"{path}.b"]
 
-    later = range(layer + 1, len(network.layers))
-    reader = next((i for i in later if not isinstance(network.layers[i], Dropout | Pool)), None)
-    return reader if reader is not None and is_known(layer) and is_known(reader) else None
+    def follow(path: str) -> _Stretch | None:
+        branch, dot, start = path.rpartition(".")
+        between: list[str] = []
+        while (later := f"{branch}{dot}{int(start) + len(between) + 1}") in found:
+            layer, shape = found[later]
+            if len(layer.output_shape(shape)) > len(shape):  # it takes the units for places
+                break
+            if not isinstance(layer, Dropout | Pool | BatchNorm):
+                return _Stretch(path, between, later) if is_known(later) else None
+            between.append(later)
+        return None
+
+    return {path: stretch for path in found if is_known(path) and (stretch := follow(path))}
 
 
-def without_idle_units(member: Member, counts: Mapping[int, int], matrix: Any) -> Member:
+def without_idle_units(member: Member, counts: Mapping[str, int], matrix: Any) -> Member:
     """Narrows layers to those counts, judging their units on the rows of `matrix`."""
-    for layer, count in counts.items():
+    for path, count in counts.items():
         networks = []
         for network in member.networks:
-            reader = _reader(network, layer)
-            assert reader is not None
-            seen = Predictor([network.first_layers(reader)], member.inputs)(matrix)
-            seen = seen.reshape(len(seen), *network.shapes[reader])
-            networks.append(_narrowed(network, layer, reader, count, seen))
+            stretch = _stretches(network)[path]
+            before = _leading_to(network, stretch.reader)
+            seen = Predictor([before], member.inputs)(matrix).reshape(-1, *before.shapes[-1])
+            networks.append(_narrowed(network, stretch, count, seen))
         recipe = replace(member.recipe, layers=networks[0].layers)
         member = replace(member, recipe=recipe, networks=networks)
     return member
 
 
-def _narrowed(network: Network, layer: int, reader: int, count: int, seen: Array) -> Network:
+def _leading_to(network: Network, path: str) -> Network:
+    """A network of the layers that make the input of the layer at that path."""
+    layers = {at: layer for at, layer, _ in walk(network.layers, network.shapes[0])}
+    parts = path.split(".")
+    earlier = [
+        ".".join([*parts[:depth], str(index)])
+        for depth in range(0, len(parts), 2)
+        for index in range(int(parts[depth]))
+    ]
+    before = Network([layers[at] for at in earlier], network.shapes[0], network.dtype)
+    for new, old in zip(before.tensors, (t for at in earlier for t in network.at(at)), strict=True):
+        new.values = old.values
+    return before
+
+
+def _narrowed(network: Network, stretch: _Stretch, count: int, seen: Array) -> Network:
     """`seen` is the reader's input. Units are on its last axis, as they are on W's and b's."""
-    width, (W, b) = seen.shape[-1], network.of_layer(reader)
+    width, (W, b) = seen.shape[-1], network.at(stretch.reader)
     # A unit has a row of the reader's weights for each place that it is read at.
     outgoing = W.values.reshape(-1, width, b.values.size)
-    is_dense = isinstance(network.layers[reader], Dense)
+    is_dense = len(W.declared.shape) == 2
     seen = seen.reshape(len(seen), -1, width) if is_dense else seen.reshape(-1, 1, width)
     mean, variance = seen.mean(axis=0, dtype=np.float64), seen.var(axis=0, dtype=np.float64)
     # How much the reader's sums would change if a unit gave way to its mean, as it is about to.
     worth = (variance * (outgoing**2).sum(axis=2)).sum(axis=0)
     order = np.argsort(-worth, kind="stable")
     kept, gone = np.sort(order[:count]), order[count:]
+    by_unit = [tensor for path in (stretch.layer, *stretch.between) for tensor in network.at(path)]
 
     def cut(tensor: Tensor, array: Array) -> Array:
         if tensor is W:
             return array.reshape(outgoing.shape)[:, kept].reshape(-1, b.values.size)
-        return array[..., kept] if tensor.layer == layer else array
+        return array[..., kept] if tensor in by_unit else array
 
-    layers = list(network.layers)
-    size: dict[str, Any] = {"units" if isinstance(layers[layer], Dense) else "filters": count}
-    layers[layer] = replace(layers[layer], **size)
+    size = "units" if len(by_unit[0].declared.shape) == 2 else "filters"
+    layers = replace_at(network.layers, f"{stretch.layer}.{size}", count)
     smaller = Network(layers, network.shapes[0], network.dtype)
     for new, old in zip(smaller.tensors, network.tensors, strict=True):
         new.values[...] = cut(old, old.values)
         if old.mask is not None:
             new.prune(cut(old, old.mask))
-    smaller.of_layer(reader)[1].values += (mean[..., None] * outgoing)[:, gone].sum(axis=(0, 1))
+    smaller.at(stretch.reader)[1].values += (mean[..., None] * outgoing)[:, gone].sum(axis=(0, 1))
     return smaller

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from fleetnet.data.dataset import Dataset
-from fleetnet.engine import Array, Executor
+from fleetnet.engine import Array, Executor, Shape
 from fleetnet.engine.batches import Backend
-from fleetnet.model.network import Network
+from fleetnet.methods.layers import Layer
+from fleetnet.methods.residual import walk
+from fleetnet.model.network import Network, Tensor
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.training.problem import prepare_problem
 from fleetnet.training.quasi_newton import FullBatch
@@ -28,7 +30,8 @@ class GradientCheck:
     errors: dict[str, float]
     """The largest relative error in each parameter, by names such as "0.W"."""
     wrong_layer: int | None
-    """The position of the layer at fault; None if the gradients agree, or the loss is at fault."""
+    """The position of the layer at fault, or of the block around it. None if the gradients agree,
+    or the loss is at fault."""
     message: str
 
     def __bool__(self) -> bool:
@@ -61,7 +64,8 @@ def check_gradients(
     if wrong is None:
         message = f"The gradient of the loss, {objective.loss}, is wrong."
     else:
-        message = f"The backward pass of layer {wrong}, {network.layers[wrong]}, is wrong."
+        path, layer = _innermost_at_fault(network, wrong, random, executor)
+        message = f"The backward pass of layer {path}, {layer}, is wrong."
     return GradientCheck(False, errors, wrong, message)
 
 
@@ -91,25 +95,46 @@ def _layer_at_fault(
 ) -> int | None:
     """A fault spoils every gradient below it, so try each layer alone, from the top down."""
     for index in reversed(range(highest, len(network.layers))):
-        if not _is_right_alone(network, index, index > highest, random, executor):
+        layer, shape, tensors = (
+            network.layers[index],
+            network.shapes[index],
+            network.of_layer(index),
+        )
+        if not _is_right_alone(layer, shape, tensors, index > highest, random, executor):
             return index
     # A wrong loss would have spoilt the last parameters too.
     return None if highest == network.trained[-1].layer else highest
 
 
+def _innermost_at_fault(
+    network: Network, index: int, random: Generator, executor: Executor
+) -> tuple[str, Layer]:
+    """The layer at that position or, if it is a block, the last inside it that is wrong alone."""
+    for path, layer, shape in reversed(list(walk(network.layers, network.shapes[0]))):
+        is_inside = path.startswith(f"{index}.")
+        if is_inside and not _is_right_alone(
+            layer, shape, network.at(path), True, random, executor
+        ):
+            return path, layer
+    return str(index), network.layers[index]
+
+
 def _is_right_alone(
-    network: Network, index: int, moves_inputs: bool, random: Generator, executor: Executor
+    layer: Layer,
+    shape: Shape,
+    tensors: list[Tensor],
+    moves_inputs: bool,
+    random: Generator,
+    executor: Executor,
 ) -> bool:
     """Checks a layer along one random direction of its weights and, if asked, of its inputs."""
-    layer = network.layers[index]
-    point = [random.normal(size=(3, *network.shapes[index]))]
-    tensors, declared = network.of_layer(index), layer.parameters(network.shapes[index]).values()
+    point, declared = [random.normal(size=(3, *shape))], layer.parameters(shape).values()
     point += [tensor.values.reshape(tensor.declared.shape) for tensor in tensors]
     moves = [moves_inputs, *(tensor.declared.is_trained for tensor in tensors)]
     direction = [
         random.normal(size=part.shape) * move for part, move in zip(point, moves, strict=True)
     ]
-    dy = random.normal(size=(3, *network.shapes[index + 1]))
+    dy = random.normal(size=(3, *layer.output_shape(shape)))
 
     def along_dy(step: float) -> float:
         x, *weights = (part + step * way for part, way in zip(point, direction, strict=True))
