@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -110,6 +110,14 @@ def test_own_validation_rows_leave_training_as_it_is():
     assert watched.loss_curve_ == classifier().fit(X[::2], y[::2]).loss_curve_
     assert watched.validation_scores_[-1] == pytest.approx(watched.score(*OWN.values(), weights))
     assert classifier(early_stopping=True, max_iter=2).fit(X, y, **OWN).t_ == 2 * len(X)
+
+
+@pytest.mark.parametrize("constant", [[1], [0, 1]])
+def test_a_constant_output_scores_zero_in_validation(constant):
+    Y = np.where(np.isin([0, 1], constant), 0.1, X[:, :2])
+    model = MLPRegressor(max_iter=2, random_state=0).fit(X, Y, X_val=X, y_val=Y)
+    first = 0 if 0 in constant else r2_score(Y[:, 0], model.predict(X)[:, 0])
+    assert model.validation_scores_[-1] == pytest.approx(first / 2)
 
 
 def test_dtype_overrides_the_input_and_threads_change_nothing():

@@ -254,7 +254,7 @@ class MLP(Parameters, Estimator):
                 self.dropout
             ):  # an integer seed restarts at each call, but the masks must not
                 method.seed = int(random.randint(2**31)) + records.get("t_", 0)
-        training = Training(self, method, compiled.predictor, held, self._loss_scale(), **records)
+        training = Training(self, method, held, self._loss_scale(), **records)
         try:
             training.run(incremental)
         finally:

@@ -2,23 +2,23 @@
 
 import math
 import warnings
-from dataclasses import KW_ONLY, dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Regression
+from fleetnet.engine.batches import Backend
 from fleetnet.errors import DivergenceError, InputError
-from fleetnet.estimators.base import threads_for
 from fleetnet.estimators.mlp.parameters import Parameters, backend
 from fleetnet.estimators.mlp.solvers import MiniBatches
-from fleetnet.evaluation.metrics import r2_by_output
-from fleetnet.evaluation.predictions import Predictions
 from fleetnet.model.history import History
-from fleetnet.model.prediction import Predictor
 from fleetnet.training.loop import Run
+from fleetnet.training.objective import Objective
 from fleetnet.training.passes import ScoringPass
 from fleetnet.training.quasi_newton import QuasiNewton
 
@@ -32,7 +32,6 @@ class Training:
 
     mlp: Parameters
     method: MiniBatches | QuasiNewton
-    predictor: Predictor
     held: Dataset | None
     loss_scale: float
     _: KW_ONLY
@@ -49,7 +48,9 @@ class Training:
 
     def __post_init__(self) -> None:
         self._stops_early = self.held is not None and self.mlp.early_stopping
-        self.n_iter_, self._has_stalled = 0, False
+        self.n_iter_, self._has_stalled, self._r2 = 0, False, None
+        if self.held is not None and isinstance(self.method.objective.task, Regression):
+            self._r2 = _r2_pass(self.method.objective, self.held, backend(self.mlp))
         if self.held is not None and self.validation_scores_ is None:
             self.validation_scores_, self.validation_loss_curve_ = [], []
             self.best_validation_score_ = -math.inf
@@ -95,7 +96,7 @@ class Training:
         if mlp.verbose:
             print(f"Iteration {self.n_iter_}, loss = {loss:.8f}")
         if self.held is not None:
-            self._watch_validation(run, self.held)
+            self._watch_validation(run)
         if isinstance(method, MiniBatches):
             self.t_ += method.examples.count
             self.loss_curve_.append(loss)
@@ -109,12 +110,12 @@ class Training:
         if self._no_improvement_count > mlp.n_iter_no_change:
             self._on_stall(run)
 
-    def _watch_validation(self, run: Run, held: Dataset) -> None:
+    def _watch_validation(self, run: Run) -> None:
         loss = self.loss_scale * run.history.valid_loss[-1]
         if self.mlp.scoring == "loss":
             score = -loss
-        elif isinstance(self.method.objective.task, Regression):
-            score = self._r2(held) if math.isfinite(loss) else math.nan
+        elif self._r2:
+            score = self._r2() if math.isfinite(loss) else math.nan
         else:
             score = math.nan if math.isnan(loss) else 1 - run.history.valid_error[-1]
         self.validation_loss_curve_.append(loss)
@@ -127,11 +128,6 @@ class Training:
             self.best_validation_score_ = score
             if self._stops_early:
                 run.keep_best()
-
-    def _r2(self, held: Dataset) -> float:
-        outputs = self.predictor(held.X, threads_for(self.mlp.n_jobs))
-        found = Predictions(self.method.objective.task, held.y, outputs, held.weights)
-        return float(np.nan_to_num(r2_by_output(found)).mean())  # a constant output scores zero
 
     def _count(self, stalled: bool) -> None:
         self._no_improvement_count = self._no_improvement_count + 1 if stalled else 0
@@ -178,6 +174,17 @@ class Training:
 
 
 RECORDS = [field.name for field in fields(Training) if field.kw_only]
+
+
+def _r2_pass(objective: Objective, held: Dataset, backend: Backend) -> Callable[[], float]:
+    """R² is one less the mean squared error, with each output in units of its own spread."""
+    y, weights = held.y.astype(np.float64), held.weights
+    variance = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
+    varies = np.ptp(y, 0) > 0  # a constant output scores zero
+    units = Scaling(np.zeros_like(variance), np.where(varies, variance, 1e300) ** -0.5)
+    task = Regression(len(variance), scaling=units)
+    score, perfect = ScoringPass(replace(objective, task=task), held, backend), varies.mean()
+    return lambda: float(perfect - np.square(score().error))
 
 
 def _joined(earlier: History | None, later: History) -> History:
