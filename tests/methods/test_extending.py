@@ -296,6 +296,19 @@ def test_a_draw_outside_a_formula_is_refused_too(size):
         fn.train(replace(RECIPE, layers=[Jittered(), fn.Output()]), X, Y)
 
 
+@pytest.mark.parametrize(
+    "eager", [lambda v: 2 * v.x, lambda v: v.y[:, [0, 2]], lambda v: v.y - v.W.mean()]
+)
+def test_numpy_on_the_way_into_the_plan_is_refused(eager):
+    class Hasty(fn.Dense):
+        def forward(self, plan, v):
+            super().forward(plan, v)
+            v.y = plan.map(lambda y, row: y + row, v.y, eager(v)[:, 0, None])
+
+    with pytest.raises(fn.InputError, match="outside the plan"):
+        fn.train(replace(RECIPE, layers=[Hasty(3), fn.Output()]), X, Y)
+
+
 def test_a_missing_gradient_is_named():
     class Forgetful(Gain):
         def backward(self, plan, v):

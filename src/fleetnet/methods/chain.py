@@ -41,14 +41,16 @@ def forward(
     """Plans the forward pass, and returns each layer's arrays, and the output."""
     passes = []
     for index, layer in enumerate(layers):
-        record = partial(_forward, layer, {"x": x, "training": training} | within(index, values))
-        v = record(plan) if is_built_in(type(layer)) else rehearsed(plan, record, layer)
+        record = partial(_forward, layer)
+        if not is_built_in(type(layer)):
+            record = partial(rehearsed, layer, record)
+        v = record(plan, x=x, training=training, **within(index, values))
         x = plan.reshape(v.result("y", layer, plan), (x.shape[0], *layer.output_shape(x.shape[1:])))
         passes.append(v)
     return passes, x
 
 
-def _forward(layer: Layer, given: dict[str, Any], plan: Plan) -> Arrays:
+def _forward(layer: Layer, plan: Plan, /, **given: Any) -> Arrays:
     v = Arrays(**given)
     layer.forward(plan, v)
     return v

@@ -87,7 +87,7 @@ class BatchNorm(Normalization):
         return mean, variance
 
     def backward(self, plan: Plan, v: Arrays) -> None:
-        """Written by hand, because the derived pass goes over the batch twice as often."""
+        """Written by hand, because the derived one goes over the batch more often."""
         f = as_activation(self.activation)
 
         def delta(dy: Values, y: Values, x: Values, *per_channel: Values) -> Values:
