@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fleetnet as fn
@@ -88,3 +89,45 @@ def test_flags_override_the_guesses(fleetnet):
     fleetnet(f"train a.csv --task regression --categorical floor {QUICK}")
     model = fn.load("runs/a/model.safetensors")
     assert (model.task.name, model.encoder.readings["floor"]) == ("regression", "category")
+
+
+def test_predict_answers_every_row_and_counts_values_out_of_range(fleetnet):
+    X = np.random.default_rng(0).normal(size=(60, 2)).round(2)
+    rows = [[a, b, round(a + b, 2)] for a, b in X]
+    totals = ["Total", *np.sum(rows[:30], axis=0)[1:].round(2)]
+    write("a.csv", [["a", "b", "y"], ["cm", "kg", "s"], *rows[:30], totals, *rows[30:]])
+    trained = fleetnet(f"train a.csv {QUICK} --json")
+    assert trained.json["rows"] == 60
+    assert "1 row of units" in trained.err and "1 row of totals" in trained.err
+    rows = [["#1", 1, 1], ["", "", ""], ["#2", 1], ["Total", 2, 1], ["#3", 600, 0]]
+    write("b.csv", [["id", "a", "b"], *rows])
+    predicted = fleetnet("predict runs/a b.csv --keep id")
+    assert [row["id"] for row in predicted.csv] == [row[0] for row in rows]
+    assert "a: 1 value far outside" in predicted.err
+
+
+def test_local_hours_from_a_file_of_timestamps_alone(fleetnet):
+    times = pd.date_range("2021-01-01", periods=500, freq="17h", tz="America/New_York")
+    is_open = np.where((times.hour >= 9) & (times.hour < 17), "open", "shut")
+    pd.DataFrame({"when": times, "y": is_open}).to_csv("a.csv", index=False)
+    fleetnet(f"train a.csv {QUICK}")
+    clocks = pd.to_datetime([f"2021-{m}-15 {h}:00" for m in (1, 7) for h in (7, 11, 15, 19)])
+    pd.DataFrame({"when": clocks}).to_csv("b.csv", index=False)
+    answers = [row["prediction"] for row in fleetnet("predict runs/a b.csv").csv]
+    assert answers == ["shut", "open", "open", "shut"] * 2
+
+
+def test_codes_and_lettered_classes_are_all_kept(fleetnet):
+    codes, labels = ["1.1", "1.10", "01", "1", "250.0", "250.00"], [*range(1, 23), "X", "Y"]
+    write(
+        "a.csv", [["code", "x", "y"], *([codes[n % 6], n**0.5, labels[n % 24]] for n in range(240))]
+    )
+    fleetnet(f"train a.csv --categorical code --task classification {QUICK}")
+    model = fn.load("runs/a/model.safetensors")
+    assert (model.encoder.categories[0], len(model.classes)) == (6, 24)
+
+
+def test_a_libsvm_query_stays_on_one_side():
+    write("a.txt", [[n % 2, f"qid:{n // 10}", f"1:{n**0.5}"] for n in range(200)], " ")
+    parts = fn.autofit("a.txt", valid=0.1, bags=1, epochs=1).parts
+    assert sum(len(set(part.rows // 10)) for part in parts) == 20

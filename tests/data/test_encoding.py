@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -96,6 +97,29 @@ def test_notices_name_the_column_and_what_happened_to_it(notices):
     assert unparsed.startswith("a: 1 cell") and "'oops'" in unparsed
     assert empty.startswith("b: 1 empty cell")
     assert unseen.startswith("c: 2 cells") and "'z'" in unseen
+
+
+def test_values_far_outside_trainings_range_are_counted(notices):
+    encoder, _ = learn({"a": np.linspace(1.5, 2.5, 30)})
+    encoder.transform({"a": [1.1, 2.0, 2.9]})
+    assert notices == []
+    encoder.transform({"a": [-5, 2.0, 120, 150]})
+    ((kind, message, column),) = map(astuple, notices)
+    assert (kind, column) == ("drift", "a")
+    assert message.startswith("3 values far outside training's range of 1.5 to 2.5")
+
+
+def test_left_out_columns_are_named_in_training_and_when_they_begin_to_vary(notices):
+    encoder, _ = learn({"a": [1.5, 2.5], "plan": ["Basic"] * 2, "fee": [5, 5], "note": [None] * 2})
+    assert list(map(str, notices)) == [
+        "Left out 2 columns (constant): 'plan', 'fee'.",
+        "Left out 1 column (empty): 'note'.",
+    ]
+    encoder.transform({"a": [2], "plan": ["basic"], "fee": ["5.00"], "note": ["n/a"]})
+    encoder.transform({"a": [2]})
+    assert len(notices) == 2
+    encoder.transform({"a": [2], "plan": ["Gold"], "fee": [5], "note": ["late"]})
+    assert str(notices[2]).startswith("Each of 'plan', 'note' was empty or constant in training")
 
 
 def test_columns_can_be_ignored_or_made_categories():

@@ -5,14 +5,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fleetnet.data.arrays import per_row, require_finite
-from fleetnet.data.columns.cells import as_text, sample
+from fleetnet.data.columns.cells import spell
 from fleetnet.data.columns.frames import as_table
 from fleetnet.data.columns.guessing import guess_type
 from fleetnet.data.columns.schema import Schema
 from fleetnet.data.columns.table import Key, Table
 from fleetnet.data.columns.target import split_target
+from fleetnet.data.columns.types import Date
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.io.row_filter import without_empty_rows
 from fleetnet.data.io.table_files import read_table
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array, Shape
@@ -25,7 +29,10 @@ _PREVIEW_ROWS = 2000
 
 def load_table(given: Any, read: FileOptions, like: Schema | None) -> Table:
     if isinstance(given, str | os.PathLike):
-        return read_table(given, like=like, **vars(options_among(FileOptions, vars(read))))
+        every_row = not isinstance(read, ReadOptions)  # only data with targets has those
+        options = vars(options_among(FileOptions, vars(read)))
+        table = read_table(given, like=like, every_row=every_row, **options)
+        return table if every_row else without_empty_rows(table)
     table = replace(as_table(given), decimal=read.decimal, day_first=read.day_first)
     return table if like is None else like.align(table)
 
@@ -63,9 +70,10 @@ def with_targets(
         given = per_row(values, len(table), name)
         return given if given is None or data.source_rows is None else given[data.source_rows]
 
+    groups = _groups(data.X, group) if group else of_rows(scoring.group, "group")
     data = replace(
         data,
-        groups=_groups(data.X, group) if group else of_rows(scoring.group, "group"),
+        groups=data.groups if groups is None else groups,
         time=_times(data.X, time) if time else of_rows(scoring.time, "time"),
         names=data.names._replace(group=group, time=time),
     )
@@ -88,23 +96,26 @@ def preview_schema(table: Table) -> Schema:
 
 
 def _groups(table: Table, key: Key) -> Array:
-    cells = as_text(table.column(table.find(key))).str.to_lowercase()
-    if empty := (cells.fill_null("") == "").sum():
+    names = table.column(table.find(key)).coded().merged(lambda cell: spell(cell).lower())
+    if empty := names.counts()[""]:
         raise InputError(f"Every row needs a group, but {key!r} is empty in {empty:,} of them.")
-    return cells.rank("dense").to_numpy()
+    ranks = {name: rank for rank, name in enumerate(sorted(names.levels), 1)}
+    return names.map(ranks.get, np.uint32)
 
 
 def _times(table: Table, key: Key) -> Array:
     name = table.find(key)
     alone = table.drop(set(table.names) - {name})
-    kind = guess_type(sample(alone.column(name))).kind
+    kind = guess_type(alone.column(name).sample()).kind
     if kind not in ("number", "date", "time"):
         raise InputError(f"`time=` needs a column of dates or numbers, which {name!r} is not.")
-    schema = Schema.learn(alone, numeric=[name] if kind == "number" else [])
-    values = next(schema.read(alone)).values
-    if unread := values.is_nan().sum():
+    (column,) = Schema.learn(alone, numeric=[name] if kind == "number" else []).columns
+    if isinstance(column, Date):  # local clocks go back in autumn, and differ between places
+        column = replace(column, zone="UTC")
+    values = np.asarray(column.parse(alone.column(name)))
+    if unread := np.isnan(values).sum():
         raise InputError(f"Every row needs a time, but {name!r} has none in {unread:,} of them.")
-    return values.to_numpy()
+    return values
 
 
 def as_matrix(table: Table, shape: Shape) -> Array:
@@ -112,6 +123,6 @@ def as_matrix(table: Table, shape: Shape) -> Array:
     if table.shape[1:] != shape:
         takes = f"{shape[0]} numbers" if len(shape) == 1 else f"images shaped {shape}"
         raise InputError(f"The model takes {takes}, not a table of {table.shape[1]} columns.")
-    matrix = Schema.learn(table, numeric=table.names).apply(table)[0].to_numpy()
+    matrix = np.column_stack([*Schema.learn(table, numeric=table.names).apply(table)[0].values()])
     require_finite(matrix, "The table")
     return matrix

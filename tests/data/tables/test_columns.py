@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+from table_rows import applied
 
 from fleetnet.data.tables import Schema, read_table
 from fleetnet.errors import InputError
@@ -11,8 +12,8 @@ def read(cells, name="c", **overrides):
     """How a column is described, and its values, beside another that is of use."""
     table = {name: cells, "other": [n % 2 for n in range(len(cells))]}
     schema = Schema.learn(table, **overrides)
-    frame = schema.apply(table)[0].fill_nan(None)
-    return schema.columns[0].describe(), frame[name].to_list() if name in frame else None
+    values = [row[0] for row in applied(schema, table)[0]]
+    return schema.columns[0].describe(), values if schema.used[0].name == name else None
 
 
 def seconds(*moment):
@@ -53,6 +54,11 @@ def test_a_common_word_among_many_numbers_is_a_gap_but_among_few_a_level():
         *["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y"],
         *["%m-%d-%y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%A, %dth of %B %Y", "%Y-%m-%d %H:%M"],
         *["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f", "%m/%d/%Y %I:%M:%S %p", "%d %b %Y, %H:%M"],
+        *["%d%b%Y:%H:%M:%S", "%Y%m%dT%H%M%S", "%Y-%m-%d_%H-%M-%S", "%d/%b/%Y:%H:%M:%S +0000"],
+        *["%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S EST %Y", "%Y%m%d%H%M%S", "%Y%m%d_%H%M"],
+        *["%Y:%m:%d %H:%M:%S", "%Y-%m-%d-%H.%M.%S.%f", "%Y-%m-%d %H:%M:%S,000", "%H:%M %d/%m/%Y"],
+        *["[%d/%b/%Y:%H:%M:%S %z]", "%a, %d %b %Y %H:%M:%S GMT", "%G-W%V-%u", "%Y%m%dT%H%M%SZ"],
+        *["%a %b %d %Y %H:%M:%S GMT+0000 (UTC)", "%d%b%y:%H:%M:%S", "%d.%m.%Y %H.%M.%S"],
     ],
 )
 def test_dates(spelling):
@@ -70,7 +76,8 @@ def test_offsets_months_day_numbers_and_times():
         "1 Jan 2024 12:00 am",
         "2024-01",
     ]
-    assert read([*cells, "soon"]) == ("date", [seconds(2024, 1, 1)] * 4 + [None])
+    clocks = [seconds(2024, 1, 1, 9, 30), seconds(2023, 12, 31, 19), *[seconds(2024, 1, 1)] * 2]
+    assert read([*cells, "soon"]) == ("date", [*clocks, None])
     assert read([45292, 45293.5], "SaleDate")[1] == [seconds(2024, 1, 1), seconds(2024, 1, 2, 12)]
     assert read([45292, 45293.5], "salary")[0] == "number"
     assert read(["0:30", "2:00:05 PM"]) == ("time of day", [1800, 50_405])
@@ -99,7 +106,7 @@ def test_other_columns_settle_an_ambiguous_one():
         "c": ["02/01/1970", "03/01/1970"],
         "d": ["13/01/1970", "14/01/1970"],
     }
-    assert Schema.learn(table).apply(table)[0].row(0) == (1234, 0.5, 86_400, 12 * 86_400)
+    assert applied(Schema.learn(table), table)[0][0] == (1234, 0.5, 86_400, 12 * 86_400)
 
 
 def test_one_slip_does_not_multiply_a_column_by_a_thousand():
@@ -152,9 +159,20 @@ def test_what_is_left_out(name, cells, description):
     assert read(cells, name)[0] == description
 
 
+def test_months_in_other_languages_and_quarters():
+    cells = ["1. März 2021", "1 févr. 2021", "1 de diciembre de 2021", "2021Q3", "2021年5月1日"]
+    assert read(cells) == ("date", [seconds(2021, month, 1) for month in (3, 2, 12, 7, 5)])
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart():
+    codes = ["1.1", "1.10", "01", "1", "250.0", "250.00"]
+    assert read(codes, categorical=["c"]) == ("category", codes)
+    assert len(set(read(["1.1"] * 20_000 + ["1.10"], categorical=["c"])[1])) == 2
+
+
 def test_stated_types_hold():
     assert read(["07", "7.0", "8", "x"], categorical=["C"])[0] == "category"
-    assert read(["07", "7.0", "8"], categorical=[0]) == ("category", ["7", "7", "8"])
+    assert read(["07", "9.0", "8"], categorical=[0]) == ("category", ["7", "9", "8"])
     assert read(SHUFFLED, "id", numeric=["id"]) == ("number", SHUFFLED.tolist())
     with pytest.raises(InputError, match="both"):
         read([1, 2], categorical=["c"], numeric=["c"])

@@ -8,7 +8,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from table_rows import applied
 
+from fleetnet.data.io.row_filter import without_empty_rows
 from fleetnet.data.tables import Schema, as_table, read_table, split_target
 from fleetnet.errors import InputError
 
@@ -80,7 +82,7 @@ FRAMES = {
     "categorical": pd.DataFrame(COLUMNS).astype({"town": "category"}),
     "objects": pd.DataFrame(COLUMNS, dtype=object),
     "zoned": pd.DataFrame(COLUMNS).assign(
-        sold=pd.to_datetime(COLUMNS["sold"], utc=True).tz_convert("Asia/Tokyo")
+        sold=pd.to_datetime(COLUMNS["sold"]).tz_localize("Asia/Tokyo")
     ),
     "dict": COLUMNS,
     "records": [dict(zip(COLUMNS, row, strict=True)) for row in ROWS],
@@ -91,22 +93,23 @@ FRAMES = {
 
 @pytest.mark.parametrize("source", [*FILES, *FRAMES])
 def test_one_table_is_the_same_from_every_source(saved, source):
-    table = read_table(saved(FILES[source])) if source in FILES else FRAMES[source]
+    table = (
+        without_empty_rows(read_table(saved(FILES[source]))) if source in FILES else FRAMES[source]
+    )
     schema = Schema.learn(table)
     assert [column.kind for column in schema.used] == "number number category date boolean".split()  # noqa: SIM905
     for reader in (schema, Schema.learn(COLUMNS)):
-        frame, notes = reader.apply(table)
-        assert (frame.fill_nan(None).rows(), notes) == (VALUES, [])
+        assert applied(reader, table) == (VALUES, [])
 
 
 def test_libsvm_has_its_label_first_and_zeros_for_what_it_omits(saved):
     data = split_target(read_table(saved("# note\n+1 1:0.5 3:2 \n-1 2:1 # why\n\n+1 3:4\n")))
     assert data.y.tolist() == ["+1", "-1", "+1"]
     schema = Schema.learn(data.X)
-    assert schema.apply(data.X)[0].rows() == [(0.5, 0, 2), (0, 1, 0), (0, 0, 4)]
+    assert applied(schema, data.X)[0] == [(0.5, 0, 2), (0, 1, 0), (0, 0, 4)]
     narrower = read_table(saved("0 1:7\n"), like=schema)
-    assert schema.apply(narrower)[0].rows() == [(7, 0, 0)]
-    assert schema.apply(np.array([[1, 2, 3]]))[0].rows() == [(1, 2, 3)]
+    assert applied(schema, narrower)[0] == [(7, 0, 0)]
+    assert applied(schema, np.array([[1, 2, 3]]))[0] == [(1, 2, 3)]
 
 
 def test_a_stated_separator_rules_out_libsvm(saved):
@@ -116,7 +119,7 @@ def test_a_stated_separator_rules_out_libsvm(saved):
 def test_numbers_that_are_declared_nominal_stay_categories(saved):
     arff = "@relation r\n@attribute grade {1,2,3}\n@data\n1\n3\n"
     for table in (read_table(saved(arff)), pd.DataFrame({"grade": [1, 3]}, dtype="category")):
-        assert Schema.learn(table).apply(table)[0]["grade"].to_list() == ["1", "3"]
+        assert Schema.learn(table).apply(table)[0]["grade"].tolist() == ["1", "3"]
 
 
 def test_a_choice_between_sheets_is_the_users(saved):
@@ -167,7 +170,7 @@ def test_what_is_not_a_table_is_refused(data):
 def test_the_callers_array_is_not_changed():
     X = np.asfortranarray([[1, np.inf], [2, np.nan], [3, 4], [4, 5]])
     before = X.copy()
-    assert Schema.learn(X).apply(X)[0]["1"].is_nan().to_list() == [True, True, False, False]
+    assert np.isnan(Schema.learn(X).apply(X)[0]["1"]).tolist() == [True, True, False, False]
     np.testing.assert_array_equal(X, before)
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from table_rows import applied
 
 from fleetnet.data.tables import Schema, as_table, read_table, split_target
 from fleetnet.errors import InputError
@@ -17,11 +18,6 @@ def schema(saved):
     reloaded = Schema.from_data(json.loads(json.dumps(learnt.to_data())))
     assert reloaded == learnt
     return reloaded
-
-
-def applied(schema, data):
-    frame, notes = schema.apply(data)
-    return frame.fill_nan(None).rows(), notes
 
 
 def test_each_column_is_described(schema):
@@ -114,8 +110,7 @@ def test_a_long_table_is_judged_by_all_its_rows_and_keeps_their_order():
     rare = np.zeros(60_000)
     rare[31_234] = 1
     table = {f"x{n}": rare * n for n in range(1, 8)}
-    frame, _ = Schema.learn(table).apply(table)
-    assert frame.row(31_234) == (1, 2, 3, 4, 5, 6, 7)
+    assert applied(Schema.learn(table), table)[0][31_234] == (1, 2, 3, 4, 5, 6, 7)
 
 
 def test_a_column_that_cannot_tell_changes_convention_with_the_others(saved):

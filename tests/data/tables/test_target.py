@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from fleetnet.data.tables import read_table, split_target
@@ -53,6 +54,27 @@ def test_the_task_and_the_values(cells, task, y):
 def test_the_task_can_be_stated():
     assert split(["1", "2"] * 3, task="regression").y.dtype == np.float64
     assert split(["0.5", "1.5", "2.5"], task="classification").y.tolist() == ["0.5", "1.5", "2.5"]
+
+
+@pytest.mark.parametrize("task", [None, "classification"])
+def test_words_among_numbered_classes_are_classes(task):
+    labels = [*map(str, range(1, 23)), "X", "Y"] * 6
+    assert split([*labels, "?"], task=task).y.tolist() == labels
+
+
+def test_a_slip_among_numbered_classes_is_not_one():
+    assert split(["0", "1", "1.0"] * 20 + ["l"]).y.tolist() == [0, 1, 1] * 20
+
+
+def test_nullable_labels_keep_their_type():
+    for cells in (pd.array([1, None, 2], "Int64"), pd.array([True, None, False], "boolean")):
+        y = split_target(pd.DataFrame({"x": [1, 2, 3], "y": cells})).y
+        assert repr(y.tolist()) == repr(cells.dropna().tolist())
+
+
+def test_one_long_label_does_not_widen_the_others():
+    y = split(["a", "b"] * 1000 + ["c" * 10_000]).y
+    assert y.nbytes < 20_000 and y[-1] == "c" * 10_000
 
 
 def test_rows_without_a_target_are_left_out_and_counted(notices):

@@ -1,9 +1,11 @@
 """Finding the columns that cannot help with a new row: constants, identifiers and free text."""
 
-import polars as pl
+import numpy as np
 
-from fleetnet.data.columns.types import Column
+from fleetnet.data.columns.cells import Coded, missing
+from fleetnet.data.columns.types import Column, Values
 from fleetnet.data.task_rule import words_of
+from fleetnet.engine import Array
 
 _CODE_WORDS = frozenset({"id", "code", "zip", "zipcode", "postcode"})
 _KEY_WORDS = _CODE_WORDS | {"key", "no", "nr", "number", "#", "row", "rownames", "unnamed"}
@@ -14,43 +16,45 @@ _ROWS_OF_A_COUNTER = 50
 ROW_NUMBER = "row number"
 
 
-def reason_to_leave_out(column: Column, values: pl.Series) -> str | None:
+def reason_to_leave_out(column: Column, values: Values) -> str | None:
     """`values` are those of all the training rows."""
-    filled = values.drop_nulls()
-    if filled.is_empty():
+    gaps = missing(values)
+    filled, count = values[~gaps], int((~gaps).sum())
+    if not count:
         return "empty"
-    if not values.has_nulls() and (filled == filled[0]).all():
+    numbers = filled.codes if isinstance(filled, Coded) else filled
+    if not gaps.any() and (numbers == numbers[0]).all():
         return "constant"
-    if len(filled) < _ROWS_TO_JUDGE:
+    if count < _ROWS_TO_JUDGE:
         return None
-    if column.kind == "category":
-        share = filled.n_unique() / len(filled)
-        if share > 0.5 and filled.str.count_matches(" ").sum() >= 3 * len(filled):
+    if isinstance(filled, Coded):
+        counts = filled.counts()
+        share = len(counts) / count
+        if share > 0.5 and sum(key.count(" ") * rows for key, rows in counts.items()) >= 3 * count:
             return "free text"
         return "identifier" if share > 0.9 else None
     if column.kind == "number" and _are_whole(filled):
-        if _last_word(column.name) in _KEY_WORDS and filled.n_unique() > 0.9 * len(filled):
+        if _last_word(column.name) in _KEY_WORDS and len(np.unique(filled)) > 0.9 * count:
             return "identifier"
         if _last_word(column.name) not in _MEASURE_WORDS and _counts_rows(filled):
             return ROW_NUMBER
     return None
 
 
-def is_code(column: Column, values: pl.Series) -> bool:
+def is_code(column: Column, values: Values) -> bool:
     """Whether a column's numbers only name things, as those of store_id and zip do."""
     is_named_so = column.kind == "number" and _last_word(column.name) in _CODE_WORDS
-    return is_named_so and _are_whole(values)
+    return is_named_so and _are_whole(np.nan_to_num(np.asarray(values)))
 
 
-def _are_whole(values: pl.Series) -> bool:
-    return (values == values.round()).all()
+def _are_whole(values: Array) -> bool:
+    return bool((values == np.floor(values)).all())
 
 
-def _counts_rows(values: pl.Series) -> bool:
+def _counts_rows(values: Array) -> bool:
     """Each number occurs once, and few are skipped: held-out rows leave some holes."""
-    numbers = values.to_numpy()
-    is_dense = len(numbers) > 0.55 * (numbers.max() - numbers.min())
-    return len(numbers) >= _ROWS_OF_A_COUNTER and is_dense and values.n_unique() == len(numbers)
+    is_dense = len(values) > 0.55 * (float(values.max()) - float(values.min()))
+    return len(values) >= _ROWS_OF_A_COUNTER and is_dense and len(np.unique(values)) == len(values)
 
 
 def _last_word(name: str) -> str:

@@ -1,11 +1,11 @@
 """Telling which of two conventions a column follows: is 1.234 a thousand, is 01/02 in January?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
-import polars as pl
+from fleetnet.data.columns.cells import Cells
 
 Convention = TypeVar("Convention")
 
@@ -20,14 +20,18 @@ class Evidence(Generic[Convention]):
     """One of those."""
 
     @classmethod
-    def weigh(cls, text: pl.Series, readings: Mapping[Convention, pl.Series]) -> Self:
-        (one, by_one), (other, by_other) = readings.items()
-        votes = {
-            one: int((by_one.is_not_null() & by_other.is_null()).sum()),
-            other: int((by_other.is_not_null() & by_one.is_null()).sum()),
-        }
-        doubtful = text.filter(by_one != by_other)
-        return cls(+Counter(votes), len(doubtful), doubtful[0] if len(doubtful) else "")
+    def weigh(
+        cls, text: Cells, read: Callable[[str, Convention], float], *both: Convention
+    ) -> Self:
+        """`read` gives NaN for a cell that a convention cannot read."""
+        votes, doubtful = Counter[Convention](), Counter[str]()
+        for cell, count in text.coded().counts().items():
+            values = {way: value for way in both if (value := read(cell, way)) == value}
+            if len(values) == 1:
+                votes[next(iter(values))] += count
+            elif len(set(values.values())) > 1:
+                doubtful[cell.strip()] += count
+        return cls(votes, doubtful.total(), next(iter(doubtful), ""))
 
     @classmethod
     def pool(cls, columns: Iterable[Self]) -> Self:
@@ -42,7 +46,7 @@ class Evidence(Generic[Convention]):
         is_clear = votes >= 0.8 * self.votes.total() and votes >= 0.02 * self.doubts
         return winner if is_clear else None
 
-    def settle(self, usual: Convention | None) -> Convention | None:
+    def choose(self, usual: Convention | None) -> Convention | None:
         """The verdict or, if no cell speaks against it, what is usual elsewhere."""
         if self.verdict is not None:
             return self.verdict

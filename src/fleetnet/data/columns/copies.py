@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fleetnet.data.columns.schema import _survey
+from fleetnet.data.columns.cells import Coded
+from fleetnet.data.columns.schema import survey
 from fleetnet.data.columns.table import Key, Table
 from fleetnet.engine import Array
 
@@ -16,11 +17,12 @@ def number_distinct_rows(table: Table, ignore: Iterable[Key] = ()) -> Array | No
     """
     numbers, is_compared = np.zeros(len(table), np.int64), False
     for name in table.drop(table.find_all(ignore)).names:
-        cells = table.column(name)
-        column, _, objection = _survey(cells, None)
-        if objection:
+        found, values = survey(table.column(name))
+        if found.objection:
             continue
-        codes = column.parse(cells).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+        codes = (
+            values.codes if isinstance(values, Coded) else np.unique(values, return_inverse=True)[1]
+        )
         distinct, numbers = np.unique(numbers * (codes.max() + 1) + codes, return_inverse=True)
         if len(distinct) == len(table):
             return None

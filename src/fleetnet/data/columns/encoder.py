@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from fleetnet.data.arrays import chunks
 from fleetnet.data.columns.features import Categories, Feature, Scale, learn_features
 from fleetnet.data.columns.frames import as_table
 from fleetnet.data.columns.schema import Schema
-from fleetnet.data.columns.table import counted
+from fleetnet.data.columns.table import counted, listing
+from fleetnet.data.columns.types import LeftOut
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.notices import notify
@@ -49,26 +51,28 @@ class Encoder:
             parts += [feature(reading.values).astype(np.float32) for feature in features]
         if not parts:
             raise InputError("No column varies over the training rows: there is nothing to learn.")
-        return cls(schema, columns, ignored), np.column_stack(parts)
+        _notify_of_left_out(schema)
+        matrix = np.empty((len(table), sum(part[0].size for part in parts)), np.float32)
+        for some in chunks(*matrix.shape):  # a piece at a time stays in the cache
+            matrix[some] = np.column_stack([part[some] for part in parts])
+        return cls(schema, columns, ignored), matrix
 
     def transform(self, X: Any) -> Array:
-        """It gives notice of cells that could not be read, were never seen, or are newly empty."""
+        """It gives notice of cells that could not be read, or are unlike those of training."""
         table = as_table(X)
         matrix, left = np.empty((len(table), len(self.categories)), np.float32), 0
-        for column, cells, notes in self.schema.read(table):
+        for column, values, notes in self.schema.read(table):
             for note in notes:
                 notify("unreadable", note, column.name)
             for feature in self.columns[column.name]:
-                values = feature(cells).reshape(len(table), feature.width)
-                matrix[:, left : left + feature.width] = values
+                matrix[:, left : left + feature.width] = feature(values).reshape(
+                    len(table), feature.width
+                )
                 left += feature.width
-                if isinstance(feature, Categories) and len(new := feature.unknown(cells, values)):
-                    message = "with a category that was unseen or rare in training, such as"
-                    notify(
-                        "unseen",
-                        f"{counted(len(new), 'cell')} {message} {new[0][:40]!r}",
-                        column.name,
-                    )
+                _notify_of_new_values(column.name, column.kind, feature, values)
+        if names := self.schema.newly_varying(table):
+            message = "was empty or constant in training, so the model ignores its new values"
+            notify("unseen", f"{'Each of ' * (len(names) > 1)}{listing(names, 10)} {message}.")
         return matrix
 
     @property
@@ -118,3 +122,28 @@ class Encoder:
             for column, features in zip(schema.used, data["columns"], strict=True)
         }
         return cls(schema, columns, tuple(data["ignored"]))
+
+
+def _notify_of_left_out(schema: Schema) -> None:
+    left_out = [column for column in schema.columns if isinstance(column, LeftOut)]
+    for reason in dict.fromkeys(column.reason for column in left_out):
+        names = [column.name for column in left_out if column.reason == reason]
+        notify(
+            "skipped", f"Left out {counted(len(names), 'column')} ({reason}): {listing(names, 10)}."
+        )
+
+
+def _notify_of_new_values(name: str, kind: str, feature: Feature, values: Any) -> None:
+    if isinstance(feature, Categories):
+        if new := [key for key in values.levels if key is not None and key not in feature.numbers]:
+            counts = values.counts()
+            cells = counted(sum(counts[key] for key in new), "cell")
+            message = "with a category that was unseen or rare in training, such as"
+            notify("unseen", f"{cells} {message} {new[0][:40]!r}", name)
+    elif feature.part == "value" and (count := int(feature.far_outside(values).sum())):
+        ends = feature.knots[0, [0, -1]]
+        low, high = (
+            ends.astype("M8[s]").astype("M8[D]") if kind == "date" else map("{:.6g}".format, ends)
+        )
+        message = f"far outside training's range of {low} to {high}, and taken as its nearest end"
+        notify("drift", f"{counted(count, 'value')} {message}", name)

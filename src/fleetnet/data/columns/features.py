@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
+from fleetnet.data.columns.cells import Coded
 from fleetnet.engine import Array
 
 _KNOTS = 129
@@ -79,9 +80,15 @@ class Scale:
         centre = np.average(places, weights=counts)
         return cls(part, np.stack([np.interp(even, places, distinct), even - centre]))
 
-    def __call__(self, values: pl.Series) -> Array:
-        places = np.interp(_PARTS[self.part](values.to_numpy()), *self.knots)
-        return np.nan_to_num(places, copy=False)
+    def __call__(self, values: Any) -> Array:
+        places = np.interp(_PARTS[self.part](values), *self.knots)
+        places[np.isnan(places)] = 0
+        return places
+
+    def far_outside(self, values: Array) -> Array:
+        """Which values lie beyond training's range by more than half its length."""
+        low, high = self.knots[0, 0], self.knots[0, -1]
+        return (values < low - (high - low) / 2) | (values > high + (high - low) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +105,17 @@ class Categories:
             raise ValueError("the categories of a column are not valid")
 
     @classmethod
-    def learn(cls, values: pl.Series, one_hot: bool) -> Self:
-        counted = values.rename("name").value_counts(name="rows")
-        counted = counted.sort("rows", "name", descending=[True, False])
+    def learn(cls, values: Coded, one_hot: bool) -> Self:
+        counts = values.counts()
+        names = sorted(counts, key=lambda name: (-counts[name], name or ""))
         # A network would learn a category of one or two rows by heart.
-        kept = max(_COMMON_CATEGORIES, int((counted["rows"] >= _LEAST_ROWS).sum()))
+        kept = max(_COMMON_CATEGORIES, sum(rows >= _LEAST_ROWS for rows in counts.values()))
         most = _MOST_ONE_HOT if one_hot else _MOST_CATEGORIES
-        return cls(tuple(counted["name"][: min(kept, most)]), one_hot)
+        return cls(tuple(names[: min(kept, most)]), one_hot)
+
+    @cached_property
+    def numbers(self) -> dict[str | None, int]:
+        return {name: number for number, name in enumerate(self.names)}
 
     @property
     def categories(self) -> int:
@@ -114,28 +125,23 @@ class Categories:
     def width(self) -> int:
         return len(self.names) if self.one_hot else 1
 
-    def unknown(self, values: pl.Series, encoded: Array) -> pl.Series:
-        is_unknown = ~encoded.any(axis=1) if self.one_hot else encoded[:, 0] < 0
-        return values.gather(np.flatnonzero(is_unknown)).drop_nulls()
-
-    def __call__(self, values: pl.Series) -> Array:
-        names = pl.Series(self.names, dtype=pl.String)
-        numbers = values.replace_strict(names, np.arange(len(names)), default=-1).to_numpy()
+    def __call__(self, values: Any) -> Array:
+        numbers = values.map(lambda key: self.numbers.get(key, -1), np.int32)
         return numbers[:, None] == np.arange(len(self.names)) if self.one_hot else numbers
 
 
 Feature = Scale | Categories
 
 
-def learn_features(kind: str, values: pl.Series, one_hot: bool) -> list[Feature]:
+def learn_features(kind: str, values: Any, one_hot: bool) -> list[Feature]:
     """The features of a column that vary over these rows."""
     if kind == "category":
         return [Categories.learn(values, one_hot)]
-    numbers, parts = values.to_numpy(), ["value", "gap"]
+    parts = ["value", "gap"] if np.isnan(values).any() else ["value"]
     if kind == "date":
-        days = (np.fmax.reduce(numbers) - np.fmin.reduce(numbers)) / _DAY
+        days = (np.fmax.reduce(values) - np.fmin.reduce(values)) / _DAY
         parts += [part for part, least in _CYCLE_DAYS.items() if days > least]
-    return [scale for part in parts if (scale := Scale.learn(part, numbers))]
+    return [scale for part in parts if (scale := Scale.learn(part, values))]
 
 
 def _from_0_to_1(rising: Array) -> Array:

@@ -1,41 +1,49 @@
-"""Frames, arrays and lists as tables."""
+"""Frames, arrays and lists as tables. Each column keeps the type that its library gave it."""
 
 import datetime
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
+from fleetnet.data.columns.cells import SAMPLE_SIZE, Cells
 from fleetnet.data.columns.table import Table
 from fleetnet.errors import InputError
 
+_CELL_TYPES = (str, int, float, Decimal, datetime.date, datetime.time, datetime.timedelta)
+
 
 def as_table(data: Any) -> Table:
-    """Takes a pandas or Polars frame, a matrix, a list of rows or records, or a dict of columns."""
+    """Takes a pandas, Polars or Arrow frame, a matrix, a list of rows or records, or a dict."""
     if isinstance(data, Table):
         return data
     columns, names = _columns(data)
     positions = [str(position) for position in range(len(columns))]
     names = positions if names is None else [str(name) for name in names]
-    series = [as_series(name, cells) for name, cells in zip(names, columns, strict=True)]
-    if len({len(cells) for cells in series}) > 1:
-        raise InputError("The table's columns must all have the same length.")
-    # Both libraries make up names for a frame that was given none.
+    # pandas and Polars make up names for a frame that was given none.
     made_up = names in (positions, [f"column_{position}" for position in positions])
-    if made_up:
-        series = [cells.alias(name) for name, cells in zip(positions, series, strict=True)]
-    table = Table.of(series, named=not made_up)
+    named = zip(positions if made_up else names, columns, strict=True)
+    cells = [part for name, column in named for part in _spread(name, column)]
+    if len(set(map(len, cells))) > 1:
+        raise InputError("The table's columns must all have the same length.")
+    table = Table.of(cells, named=not made_up)
     if 0 in table.shape:
         raise InputError(f"The table is empty: its shape is {table.shape}.")
     return table
 
 
 def _columns(data: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        frame = data.lazy().collect()
+    if hasattr(data, "collect_schema"):
+        # Polars' threads hang after a fork, and single columns are handed over without them.
+        frame = data.collect() if hasattr(data, "collect") else data
         return frame.get_columns(), frame.columns
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data.columns, data.column_names
     if hasattr(data, "iloc") and data.ndim == 2:
         return [cells for _, cells in data.items()], list(data.columns)
     if isinstance(data, Mapping):
@@ -56,56 +64,111 @@ def _columns(data: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
     return list(matrix.T), None
 
 
-def as_series(name: str, cells: Any) -> pl.Series:
-    """One column of any library. It needs no PyArrow, and may mix numbers and text."""
-    if isinstance(cells, pl.Series):
-        return (
-            _from_objects(name, cells.to_list()) if cells.dtype == pl.Object else cells.alias(name)
-        )
-    if hasattr(cells, "iloc"):
-        if cells.dtype.name == "category":
-            levels = as_series(name, cells.cat.categories.to_series()).cast(pl.String)
-            codes = pl.Series(cells.cat.codes.to_numpy()).replace(-1, None)
-            return levels.gather(codes).cast(pl.Categorical)
-        if getattr(cells.dtype, "tz", None):
-            cells = cells.dt.tz_convert(None)
-        is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O"
-        cells = cells.to_numpy() if is_plain else np.where(cells.isna(), None, cells.astype(object))
-    if isinstance(cells, str) or not np.iterable(cells):
+def _spread(name: str, column: Any) -> Iterator[Cells]:
+    """The column or, if it holds lists of numbers of one length, a column for each place."""
+    cells = as_cells(name, column)
+    if cells.kind != "T" and cells.values.ndim == 2:
+        yield from (Cells(f"{name}[{at}]", values) for at, values in enumerate(cells.values.T))
+    else:
+        yield cells
+
+
+def as_cells(name: str, column: Any) -> Cells:
+    """One column of any library. It may mix numbers and text."""
+    if isinstance(column, Cells):
+        return column
+    if hasattr(column, "to_arrow"):
+        is_arrow = str(column.dtype) not in ("Object", "Int128", "UInt128")
+        column = column.to_arrow() if is_arrow else column.to_list()
+    elif hasattr(column, "iloc"):
+        if column.dtype.name == "category":
+            return _nominal(name, column.cat.categories.to_series(), column.cat.codes.to_numpy())
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+            column = column.to_numpy()
+        elif column.dtype.name.lower().startswith(("object", "period", "interval", "sparse")):
+            column = np.where(column.isna(), None, column.astype(object))
+        else:
+            column = pa.array(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return _from_arrow(name, column)
+    if isinstance(column, str) or not hasattr(column, "__iter__"):
         raise InputError(f"Column {name!r} must be a list of cells. For one row, pass [row].")
-    if not isinstance(cells, np.ndarray):
-        return _from_objects(name, list(cells))
-    match cells.dtype.kind:
+    if not isinstance(column, np.ndarray):
+        return _from_objects(name, list(column))
+    match column.dtype.kind:
         case "c":
-            raise InputError(f"Complex data not supported: column {name!r} holds {cells.dtype}.")
+            raise InputError(f"Complex data not supported: column {name!r} holds {column.dtype}.")
         case "M" | "m":
-            return pl.Series(name, cells.astype(f"{cells.dtype.kind}8[us]"))
-        case "f" if cells.dtype != np.float32:
-            return pl.Series(name, cells.astype(np.float64, copy=False))
+            return Cells(name, column.astype(f"{column.dtype.kind}8[us]"))
+        case "f" if column.dtype != np.float32:
+            return Cells(name, np.asarray(column, np.float64))
         case "b" | "i" | "u" | "f":
-            return pl.Series(name, cells.astype(cells.dtype.newbyteorder("="), copy=False))
-    return _from_objects(name, cells.tolist())
+            return Cells(name, np.asarray(column))
+    return _from_objects(name, column.tolist())
 
 
-def _from_objects(name: str, cells: list[Any]) -> pl.Series:
+def _nominal(name: str, levels: Any, codes: Any) -> Cells:
+    """A code of -1 is a gap."""
+    return Cells(name, _objects([*as_cells(name, levels).to_list(), None])[codes], is_nominal=True)
+
+
+def _from_arrow(name: str, column: Any) -> Cells:
+    kind, types = column.type, pa.types
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        column = column.cast(pa.large_string())
+        column = column.fill_null("") if column.null_count else column
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if types.is_large_string(column.type):
+        return Cells(name, column)
+    if types.is_dictionary(kind):
+        return _nominal(
+            name, column.dictionary, np.asarray(column.indices.cast("int64").fill_null(-1))
+        )
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+        return replace(as_cells(name, np.asarray(column)), zone=getattr(kind, "tz", None) or "")
+    if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
+        return as_cells(name, np.asarray(column))
+    return _from_objects(
+        name, np.asarray(column).tolist() if hasattr(kind, "value_type") else column.to_pylist()
+    )
+
+
+def _from_objects(name: str, cells: list[Any]) -> Cells:
     types = set(map(type, cells)) - {type(None)}
-    if types <= {str}:
-        return pl.Series(name, cells, pl.String)
-    if types <= {bool, np.bool_}:
-        return pl.Series(name, [None if cell is None else bool(cell) for cell in cells])
-    if types == {int}:
-        return pl.Series(name, cells, strict=False)
-    if all(issubclass(kind, numbers.Real) for kind in types):
-        return pl.Series(name, np.array(cells, np.float64))
-    if types == {datetime.timedelta}:
-        return pl.Series(name, cells)
-    return pl.Series(name, [spell(cell) for cell in cells], pl.String)
+    if types == {str} and len(cells) > SAMPLE_SIZE:
+        return _from_arrow(name, pa.array(cells, pa.large_string()))
+    if types and types <= {int, float}:
+        values = np.array(cells, np.float64 if float in types or None in cells else None)
+        # A float would round a long code.
+        if values.dtype.kind in "iu" or float in types or not (abs(values) >= 2**53).any():
+            return Cells(name, values)
+    if types and types <= {list, tuple, np.ndarray}:
+        lists = [np.asarray(cell, object) for cell in cells if cell is not None]
+        shape, are_numbers = (
+            lists[0].shape,
+            all(isinstance(x, numbers.Real | None) for x in lists[0].flat),
+        )
+        if are_numbers and len(shape) == 1 and shape[0] and all(x.shape == shape for x in lists):
+            with suppress(TypeError, ValueError):
+                return Cells(
+                    name, np.array([[None] * shape[0] if x is None else x for x in cells], float)
+                )
+    return Cells(
+        name, _objects(cells if types <= {str} and "" not in cells else map(_plain, cells))
+    )
 
 
-def spell(cell: Any) -> str | None:
-    """A Python value as a text file would hold it."""
-    if cell is None or (isinstance(cell, float) and cell != cell):
-        return None
+def _objects(cells: Iterable[Any]) -> Any:
+    return np.fromiter(cells, object)
+
+
+def _plain(cell: Any) -> Any:
+    """One of Python's own values, or None for a gap."""
+    if isinstance(cell, np.generic):
+        cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
+    if isinstance(cell, _CELL_TYPES):
+        return cell if cell == cell and cell != "" else None
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return cell if cell is None else float(cell) if isinstance(cell, numbers.Real) else str(cell)

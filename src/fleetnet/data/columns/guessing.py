@@ -1,148 +1,149 @@
 """Guessing what each column holds, from a sample of its training rows."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-import polars as pl
+import numpy as np
 
 from fleetnet.data.columns import dates, numbers
-from fleetnet.data.columns.cells import TRUTHS, as_text, is_declared_category, is_gap, is_text
+from fleetnet.data.columns.cells import GAPS, Cells, is_gap, spell
 from fleetnet.data.columns.conventions import consensus
 from fleetnet.data.columns.table import Table
-from fleetnet.data.columns.types import Boolean, Category, Column, Date, Number, Time
+from fleetnet.data.columns.types import TRUTHS, Boolean, Category, Column, Date, Number, Time
+from fleetnet.data.columns.zones import choose_zone
 from fleetnet.data.task_rule import words_of
+from fleetnet.engine import Array
 
 _FEW_VALUES = 12
 _DATE_WORDS = frozenset({"date", "datetime", "timestamp", "dob"})
+_BIRTH_WORDS = frozenset({"dob", "born", "birth", "birthday", "birthdate"})
 
 
-def guess_type(cells: pl.Series) -> Column:
-    """The type alone: `with_conventions` completes numbers and dates."""
-    name = cells.name
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return Date(name)
-    if cells.dtype == pl.Duration:
-        return Number(name)
-    if cells.dtype == pl.String or cells.dtype.is_numeric():
-        plain = cells.cast(pl.Float64, strict=False)
-        if len(plain) and not plain.has_nulls():
-            return Date(name) if _are_dates(plain) else Number(name)
-    text = as_text(cells.filter(~is_gap(cells)))
-    category = as_category(cells)
-    if _are_truths(category.parse(cells).drop_nulls()):
+def guess_type(sample: Cells) -> Column:
+    """The type alone: `as_category` and `with_conventions` complete it."""
+    name = sample.name
+    if sample.kind in "Mm":
+        return Date(name) if sample.kind == "M" else Number(name)
+    plain = numbers.plain_numbers(sample)
+    if len(plain) and not (sample.is_nominal or np.isnan(plain).any()):
+        return Date(name) if _are_dates(plain, sample) else Number(name)
+    if _are_truths(sample):
         return Boolean(name)
-    if is_declared_category(cells) or text.is_empty():
-        return category
+    if sample.is_nominal or not len(cells := sample.without_gaps()):
+        return Category(name)
     number = as_number(cells)
-    if _fits(number.parse(text), cells):
-        return Date(name) if _are_dates(number.parse(text).drop_nulls()) else number
-    if text.str.contains(r"\d").sum() > len(text) / 2:
-        if _fits(dates.parse_dates(text, None), cells):
+    if _fits(values := number.parse(cells), cells):
+        is_read = ~np.isnan(values)
+        return Date(name) if _are_dates(values[is_read], cells[is_read]) else number
+    if cells.map(lambda cell: bool(re.search(r"\d", spell(cell)))).mean() > 0.5:
+        if _fits(dates.parse_dates(cells)[0], cells):
             return Date(name)
-        if _fits(dates.parse_times(text), cells):
-            return Time(name)
+        if _fits(cells.map(dates.read_time), cells):
+            return Time(name, is_local=True)
+    return Category(name)
+
+
+def as_number(sample: Cells) -> Number:
+    is_text = sample.kind in "TO"
+    return Number(sample.name, unit=numbers.common_unit(sample.without_gaps()) if is_text else "")
+
+
+def as_category(cells: Cells) -> Category:
+    """Give it all the training cells, as a sample may miss that 1.1 and 1.10 both occur."""
+    counts = cells.coded().merged(spell).counts()
+    values = Counter({text: count for text, count in counts.items() if not is_gap(text)})
+    if cells.is_nominal:
+        lookalikes = GAPS.intersection(counts) - {""}
+        keeps_case = len({text.lower() for text in counts}) < len(counts)
+    else:
+        codes = [
+            x for x in values.keys() - {"YES", "TRUE", "FALSE"} if re.fullmatch("[A-Z]{2,5}", x)
+        ]
+        are_codes = 2 * len(codes) >= len(values) > 0 and values.keys() != {"YES", "NO"}
+        lookalikes = frozenset(["NA"] * are_codes + ["-"] * ("+" in values))
+        keeps_case = _case_matters(values)
+    category = Category(cells.name, lookalikes=tuple(sorted(lookalikes)), keeps_case=keeps_case)
+    if all(re.fullmatch(numbers.PLAIN["."], text) for text in values):
+        numeric = replace(category, numeric=True)
+        return numeric if len(set(map(numeric.read, values))) == len(values) else category
     return category
 
 
-def as_number(cells: pl.Series) -> Number:
-    if not is_text(cells):
-        return Number(cells.name)
-    return Number(cells.name, unit=numbers.common_unit(as_text(cells.filter(~is_gap(cells)))))
-
-
-def as_category(cells: pl.Series) -> Category:
-    text = as_text(cells)
-    values = text.filter(~is_gap(text))
-    distinct = values.unique()
-    is_code = distinct.str.contains("^[A-Z]{2,5}$") & ~distinct.is_in(["YES", "TRUE", "FALSE"])
-    is_code_column = is_code.any() and 2 * is_code.sum() >= len(distinct)
-    if set(distinct) == {"YES", "NO"}:
-        is_code_column = False
-    lookalikes = {"NA": is_code_column, "-": "+" in distinct}
-    return Category(
-        cells.name,
-        lookalikes=tuple(mark for mark, is_value in lookalikes.items() if is_value),
-        keeps_case=_case_matters(values),
-        numeric=not distinct.cast(pl.Float64, strict=False).has_nulls(),
-    )
-
-
-def with_likely_mark(column: Column, cells: pl.Series) -> Column:
-    if isinstance(column, Number) and is_text(cells) and as_text(cells).str.contains(",").any():
-        return replace(column, decimal=numbers.decimal_evidence(cells, column.unit).verdict)
-    return column
-
-
 def with_conventions(
-    columns: list[Column], samples: Mapping[str, pl.Series], table: Table
+    columns: list[Column], samples: Mapping[str, Cells], table: Table
 ) -> list[Column]:
     """Where a column's own cells leave its convention open, the other columns decide."""
-    marks = {
-        column.name: numbers.decimal_evidence(samples[column.name], column.unit)
-        for column in columns
-        if isinstance(column, Number)
-    }
-    orders = {c.name: dates.order_evidence(samples[c.name]) for c in columns if isinstance(c, Date)}
+    marks = {c.name: c.evidence(samples[c.name]) for c in columns if isinstance(c, Number)}
+    orders = {c.name: c.evidence(samples[c.name]) for c in columns if isinstance(c, Date)}
     usual_mark, usual_order = consensus(marks.values()), consensus(orders.values())
+    # Fractions that are typed as numbers leave no doubt, and most sources write them with a point.
+    typed = (samples[name].values for name in marks if samples[name].kind == "f")
+    if any((values != np.floor(values)).any() for values in typed):
+        usual_mark = None if any(mark.verdict == "," for mark in marks.values()) else "."
 
     def complete(column: Column) -> Column:
-        name = column.name
+        name, day_first = column.name, table.day_first
         if isinstance(column, Number):
             mark = table.decimal or numbers.choose_decimal(
                 name, marks[name], usual_mark, table.separator
             )
             return replace(column, decimal=mark)
-        if isinstance(column, Date):
-            if table.day_first is not None:
-                return replace(column, day_first=table.day_first)
-            return replace(column, day_first=dates.choose_order(name, orders[name], usual_order))
-        return column
+        if not isinstance(column, Date):
+            return column
+        if day_first is None:
+            day_first = dates.choose_order(name, orders[name], usual_order)
+        sample, are_past = samples[name], not _BIRTH_WORDS.isdisjoint(words_of(name))
+        zone = choose_zone(sample, dates.parse_dates(sample, day_first)[1])
+        last_year = dates.choose_last_year(sample, day_first, are_past)
+        return replace(column, day_first=day_first, zone=zone, last_year=last_year)
 
     return [complete(column) for column in columns]
 
 
-def _fits(values: pl.Series, cells: pl.Series) -> bool:
-    """Whether the filled cells that gave no value are slips, rather than categories."""
-    good, bad = values.count(), values.null_count()
-    if bad <= 1:
+def _fits(values: Array, cells: Cells) -> bool:
+    """Whether the cells that gave no value are slips, rather than categories."""
+    is_bad = np.isnan(values)
+    good, bad = int((~is_bad).sum()), int(is_bad.sum())
+    if bad <= 1 or not good:
         return good > bad
-    words = as_text(cells.filter(~is_gap(cells))).filter(values.is_null()).n_unique()
+    words = len(cells[is_bad].coded().merged(spell).levels)
     are_rare = bad <= max(0.1 * good, min(3, good / 3))
-    if values.drop_nulls().n_unique() <= _FEW_VALUES:
+    if len(np.unique(values[~is_bad])) <= _FEW_VALUES:
         # A word that recurs among a few numbers is one more level: 1, 2, 3, "4+".
         return are_rare and (bad < 3 * words or bad <= 0.01 * good)
     return are_rare or words <= 3
 
 
-def _are_truths(keys: pl.Series) -> bool:
-    words = set(keys.unique().str.to_lowercase())
+def _are_truths(sample: Cells) -> bool:
+    keys = [key for key in as_category(sample).parse(sample).levels if key is not None]
+    words = {key.lower() for key in keys}
     if not words <= TRUTHS.keys() or len({TRUTHS[word] for word in words}) < 2:
         return False
     # A letter needs its opposite: N and T may be normal and tumour.
     opposites = {"y": "n", "n": "y", "t": "f", "f": "t"}
     initials = {word[0] for word in words}
-    return all(opposites[word] in initials for word in words if len(word) == 1)
+    are_opposed = all(opposites[word] in initials for word in words if len(word) == 1)
+    return are_opposed and not (sample.is_nominal and len(keys) > 2)
 
 
-def _are_dates(values: pl.Series) -> bool:
+def _are_dates(values: Array, cells: Cells) -> bool:
     """Such as 20240131 or, in a column that is named as dates are, a spreadsheet's 45322."""
-    if values.is_between(19e6, 21e6).all():
-        return not dates.parse_dates(values, None).has_nulls()
-    is_named_so = not _DATE_WORDS.isdisjoint(words_of(values.name))
-    return is_named_so and not dates.parse_day_numbers(values).has_nulls()
+    if any(
+        19 * scale <= values.min() and values.max() <= 21 * scale for scale in (1e6, 1e10, 1e12)
+    ):
+        return not np.isnan(dates.parse_dates(Cells(cells.name, values))[0]).any()
+    is_named_so = not _DATE_WORDS.isdisjoint(words_of(cells.name))
+    return is_named_so and not np.isnan(dates.parse_day_numbers(cells)).any()
 
 
-def _case_matters(values: pl.Series) -> bool:
+def _case_matters(counts: Counter[str]) -> bool:
     """It does for short codes that are common in both cases, such as the genotypes AA and Aa."""
-    counts = values.alias("value").value_counts()
-    clashes = (
-        counts.group_by(key=pl.col("value").str.to_lowercase())
-        .agg(spellings=pl.len(), rows=pl.sum("count"), commonest=pl.max("count"))
-        .filter(pl.col("spellings") > 1)
-    )
-    keys = clashes["key"]
-    if keys.is_empty() or (keys.str.len_chars() > 2).any():
+    spellings = defaultdict(list)
+    for text, count in counts.items():
+        spellings[text.lower()].append(count)
+    clashes = {key: rows for key, rows in spellings.items() if len(rows) > 1}
+    if any(len(key) > 2 for key in clashes) or set(spellings) in ({*"mf"}, {*"yn"}, {*"tf"}):
         return False
-    if set(counts["value"].str.to_lowercase()) in ({"m", "f"}, {"y", "n"}, {"t", "f"}):
-        return False
-    return clashes.select(pl.sum("commonest") < 0.75 * pl.sum("rows")).item()
+    return sum(map(max, clashes.values())) < 0.75 * sum(map(sum, clashes.values()))

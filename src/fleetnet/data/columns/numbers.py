@@ -1,50 +1,80 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 7%, (300), 80 kg."""
 
+import re
 import unicodedata
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+from functools import partial
+from math import nan
+from typing import Any
 
-import polars as pl
+import numpy as np
 
-from fleetnet.data.columns.cells import as_text, is_text
+from fleetnet.data.columns.cells import Cells, spell
 from fleetnet.data.columns.conventions import Evidence
 from fleetnet.data.columns.table import DecimalMark
+from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
 _OTHER_MARK: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
-_SPACING = r"[\s'\u2019]"
-_UNIT = r"^[^\p{L}]*\d\s*([\p{L}°][\p{L}°/²³]{0,9}\.?)$"
+PLAIN = {mark: rf"^[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?$" for mark in _OTHER_MARK}
+# India groups by twos, but for the last three digits.
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}]\d{{2,3}})*[{other}]\d{{3}}([{mark}]\d*)?")
+    for mark, other in _OTHER_MARK.items()
+}
+_SPACING = re.compile(r"[\s'\u2019]")
+_SPACED = re.compile(rf"[+-]?\d{{1,3}}({_SPACING.pattern}\d{{3}})+([.,]\d*)?")
+_CURRENCIES = "$¢£¤¥֏؋৳฿៛\u20a0-\u20cf"
+_ORNAMENT = re.compile(rf"\s*(?:(?:US|R)?[{_CURRENCIES}]|%|\b(?:USD|EUR|GBP|CHF)\b)\s*|^'|\s+$")
+_UNIT = re.compile(r"[\W\d]*\d\s*((?:[^\W\d_]|°)(?:[^\W\d_]|[°/]){0,9}\.?)")
 
 
-def parse_numbers(cells: pl.Series, decimal: DecimalMark | None, unit: str = "") -> pl.Series:
-    """Finite floats, and nulls. `decimal` matters only to cells that could be read both ways."""
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        return _finite(cells.cast(pl.Float64))
+def read_number(cell: Any, decimal: DecimalMark | None = None, unit: str = "") -> float:
+    """A cell's value, or NaN. `decimal` matters only to text that could be read both ways."""
+    if isinstance(cell, timedelta):
+        return cell // timedelta.resolution * 1e-6
+    if not isinstance(cell, str):
+        return float(Decimal(cell)) if isinstance(cell, int | float | Decimal) else nan
     decimal = decimal or "."
-    text = cells.cast(pl.String) if is_text(cells) else as_text(cells)
-    values = _plain(text, decimal)
-    if values.null_count() > text.null_count():
-        rest = (values.is_null() & text.is_not_null()).arg_true()
-        readings = _readings(text.gather(rest), unit)
-        values = values.scatter(rest, readings[decimal].fill_null(readings[_OTHER_MARK[decimal]]))
-    return _finite(values)
+    value = _plain(cell, decimal)
+    if value != value:
+        value = _written(cell, decimal, unit)
+    return value if value == value else _written(cell, _OTHER_MARK[decimal], unit)
 
 
-def decimal_evidence(cells: pl.Series, unit: str = "") -> Evidence[DecimalMark]:
-    if not (is_text(cells) or cells.dtype.is_float()):
-        return Evidence()
-    if cells.dtype.is_float():
-        # Numbers that are parsed already leave no doubt, and most sources write them with a point.
-        fractions = cells.filter(cells != cells.round())
-        return Evidence.weigh(fractions, {".": fractions, ",": fractions.clear(len(fractions))})
-    text = as_text(cells)
-    text = text.filter(text.str.contains("[.,]"))
-    by_point = _plain(text, ".")
-    if by_point.has_nulls():
-        return Evidence.weigh(text, _readings(text, unit))
-    # As most columns are: all that a decimal comma could make of them is 1.234 as a thousand.
-    is_grouped = text.str.contains(r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
-    return Evidence.weigh(text, {".": by_point, ",": (1000 * by_point).set(~is_grouped, None)})
+def parse_numbers(cells: Cells, decimal: DecimalMark | None = None, unit: str = "") -> Array:
+    """Finite floats, and NaN."""
+    if cells.kind == "m":
+        return cells.values / np.timedelta64(1, "us") * 1e-6
+    if cells.kind in "biuf":
+        values = cells.values.astype(float)
+    else:
+        values = cells.cast(
+            "float64", PLAIN[decimal or "."], (",", ".") if decimal == "," else None
+        )
+        if (rest := np.isnan(values) & cells.filled).any():
+            values[rest] = cells[rest].map(partial(read_number, decimal=decimal, unit=unit))
+    values[np.isinf(values)] = nan
+    return values
+
+
+def plain_numbers(cells: Cells) -> Array:
+    """The values of the cells that are numbers with nothing but digits, a sign and a point."""
+    if cells.kind == "O":
+        return cells.map(lambda cell: _plain(spell(cell), "."))
+    return cells.values.astype(float) if cells.kind in "iuf" else cells.cast("float64", PLAIN["."])
+
+
+def decimal_evidence(cells: Cells, unit: str = "") -> Evidence[DecimalMark]:
+    """Only text has a say: a number that is typed as one keeps its value."""
+    # Most cells are such as 0.5 or 2.25, and need no closer look.
+    has_point = cells.matches(r"^[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))$")
+    others = cells[cells.matches("[.,]") & ~has_point]
+    evidence = Evidence.weigh(others, lambda text, mark: _written(text, mark, unit), *_OTHER_MARK)
+    return replace(evidence, votes=evidence.votes + Counter({".": int(has_point.sum())}))
 
 
 def choose_decimal(
@@ -55,7 +85,7 @@ def choose_decimal(
         # Semicolons come from the countries that write a decimal comma.
         is_point_usual = separator != ";" if "." in evidence.example else separator == ","
         usual = "." if is_point_usual else None
-    decimal = evidence.settle(usual)
+    decimal = evidence.choose(usual)
     if decimal is None and evidence.doubts:
         raise InputError(
             f"In column {name!r}, the mark in {evidence.example!r} may set off decimals or "
@@ -65,50 +95,28 @@ def choose_decimal(
     return decimal
 
 
-def common_unit(text: pl.Series) -> str:
+def common_unit(cells: Cells) -> str:
     """The word after the numbers, such as "kg". The k of 900 and 1.2k is not one."""
-    if (_plain(text, ".") != 0).any():
+    if (abs(plain_numbers(cells)) > 0).any():
         return ""
-    units = text.str.extract(_UNIT).drop_nulls()
-    return units[0] if len(units) > len(text) / 2 and units.n_unique() == 1 else ""
+    units = [found[1] for cell in cells.to_list() if (found := _UNIT.fullmatch(spell(cell)))]
+    return units[0] if len(units) > len(cells) / 2 and len(set(units)) == 1 else ""
 
 
-def _plain(text: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """The fast way, for cells with nothing but digits, a sign and the decimal mark."""
-    if decimal == ",":
-        text = text.str.replace_many([",", "."], [".", ","])
-    return text.cast(pl.Float64, strict=False)
+def _plain(text: str, decimal: DecimalMark) -> float:
+    try:
+        return nan if "_" in text or _OTHER_MARK[decimal] in text else float(text.replace(",", "."))
+    except ValueError:
+        return nan
 
 
-def _readings(text: pl.Series, unit: str) -> dict[DecimalMark, pl.Series]:
-    """The cells' values by each decimal mark."""
-    cell = pl.col("cell")
-    bare = (
-        cell.str.normalize("NFKC")
-        .str.strip_chars()
-        .str.strip_suffix(unicodedata.normalize("NFKC", unit))
-        .str.replace_all(r"\s*(?:(?:US|R)?\p{Sc}|%|\b(?:USD|EUR|GBP|CHF)\b)\s*|^'|\s+$", "")
-        .str.replace(r"^[\u2212\u2013]", "-")
-    )
-    negative = r"^\(.*\)$|\d-$"
-    signed = pl.when(cell.str.contains(negative)).then("-" + cell.str.strip_chars("()-"))
-    spaced = cell.str.contains(rf"^[+-]?\d{{1,3}}(?:{_SPACING}\d{{3}})+(?:[.,]\d*)?$")
-    frame = (
-        text.to_frame("cell")
-        .with_columns(bare, divisor=pl.when(cell.str.contains("%")).then(100).otherwise(1))
-        .with_columns(cell=signed.otherwise(cell))
-        .with_columns(pl.when(spaced).then(cell.str.replace_all(_SPACING, "")).otherwise(cell))
-    )
-    readings = {}
-    for decimal, thousands in _OTHER_MARK.items():
-        # India groups by twos, but for the last three digits.
-        groups = rf"^[+-]?[1-9]\d{{0,2}}(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}"
-        grouped = cell.str.contains(rf"{groups}(?:[{decimal}]\d*)?$")
-        digits = pl.when(grouped).then(cell.str.replace_all(thousands, "", literal=True))
-        readings[decimal] = _plain(frame.select(digits.otherwise(cell)).to_series(), decimal)
-    return {decimal: values / frame["divisor"] for decimal, values in readings.items()}
-
-
-def _finite(values: pl.Series) -> pl.Series:
-    finite = values.is_finite()
-    return values if finite.all() else values.set(~finite.fill_null(True), None)
+def _written(text: str, decimal: DecimalMark, unit: str) -> float:
+    bare = unicodedata.normalize("NFKC", text).strip()
+    bare = _ORNAMENT.sub("", bare.removesuffix(unicodedata.normalize("NFKC", unit)))
+    if bare[:1] in "\u2212\u2013" or bare[-1] == "-" or bare[0] + bare[-1] == "()":
+        bare = "-" + bare.strip("()-\u2212\u2013") if bare[:1] + bare[-1:] != "--" else ""
+    if _SPACED.fullmatch(bare):
+        bare = _SPACING.sub("", bare)
+    if _GROUPED[decimal].fullmatch(bare):
+        bare = bare.replace(_OTHER_MARK[decimal], "")
+    return _plain(bare, decimal) / (100 if "%" in text else 1)

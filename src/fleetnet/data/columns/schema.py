@@ -1,27 +1,29 @@
 """How a model's table was read in training, so that every later table is read in the same way."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
-import polars as pl
+import numpy as np
 from pydantic import TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from fleetnet.data.columns import column_filter, guessing
-from fleetnet.data.columns.cells import as_text, is_gap, sample
+from fleetnet.data.columns.cells import Cells, Coded, is_gap, missing, spell
 from fleetnet.data.columns.conventions import Evidence
+from fleetnet.data.columns.dates import read_date
 from fleetnet.data.columns.frames import as_table
+from fleetnet.data.columns.numbers import read_number
 from fleetnet.data.columns.table import Key, Table, counted, listing
-from fleetnet.data.columns.types import Column, LeftOut, Peers
+from fleetnet.data.columns.types import Boolean, Category, Column, LeftOut, Number, Peers, Values
+from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
 
 class Reading(NamedTuple):
     column: Column
-    values: pl.Series
-    """Finite floats with NaN for gaps or, for a category, strings with nulls."""
+    values: Values
     notes: list[str]
     """What could not be read, or is newly empty. `Encoder` makes notices of them."""
 
@@ -45,13 +47,13 @@ class Schema:
         if both := categories & numbers:
             raise InputError(f"{listing(sorted(both))} cannot be both categorical and numeric.")
 
-        def survey(name: str) -> _Survey:
-            stated = guessing.as_category if name in categories else guessing.as_number
-            return _survey(table.column(name), stated if name in categories | numbers else None)
+        def examine(name: str) -> Survey:
+            stated = "category" if name in categories else "number" if name in numbers else None
+            return survey(table.column(name), stated)[0]
 
-        surveys = list(table.each(survey, table.names))
+        surveys = list(table.each(examine, table.names))
         columns = guessing.with_conventions(
-            _choose(surveys), {survey.column.name: survey.sample for survey in surveys}, table
+            _choose(surveys), {column.name: sample for column, sample, _ in surveys}, table
         )
         return cls(tuple(columns), table.layout, table.target, table.named, table.sparse)
 
@@ -76,16 +78,16 @@ class Schema:
     def read(self, data: Any) -> Iterator[Reading]:
         """The used columns, one at a time so that a large table is never in memory twice."""
         table = self.align(as_table(data))
-        missing = [column.name for column in self.used if table.match(column.name) is None]
-        if missing and not table.sparse:
+        lacking = [column.name for column in self.used if table.match(column.name) is None]
+        if lacking and not table.sparse:
             raise InputError(
-                f"The model needs {listing(missing)}, which this table lacks. "
+                f"The model needs {listing(lacking)}, which this table lacks. "
                 f"Its columns are {listing(table.names)}."
             )
 
-        def cells(column: Column) -> pl.Series:
+        def cells(column: Column) -> Cells:
             name = table.match(column.name)
-            return table.column(name) if name else pl.zeros(len(table), eager=True)
+            return table.column(name) if name else Cells(column.name, np.zeros(len(table)))
 
         @cache
         def peers(convention: Hashable) -> Evidence[Any]:
@@ -97,11 +99,28 @@ class Schema:
 
         return table.each(read, self.used)
 
-    def apply(self, data: Any) -> tuple[pl.DataFrame, list[str]]:
-        """All that `read` gives, at once."""
-        readings = list(self.read(data))
-        frame = pl.DataFrame([reading.values for reading in readings])
-        return frame, [f"{r.column.name}: {note}" for r in readings for note in r.notes]
+    def apply(self, data: Any) -> tuple[dict[str, Array], list[str]]:
+        """All that `read` gives, at once: an array for each column, and the notes."""
+        arrays, notes = {}, []
+        for column, values, own in self.read(data):
+            arrays[column.name] = (
+                values.map(lambda key: key, object) if isinstance(values, Coded) else values
+            )
+            notes += [f"{column.name}: {note}" for note in own]
+        return arrays, notes
+
+    def newly_varying(self, table: Table) -> list[str]:
+        """The columns that were left out as empty or constant, and now hold something else."""
+        table, names = self.align(table), []
+        for column in self.columns:
+            if not isinstance(column, LeftOut) or column.reason not in ("empty", "constant"):
+                continue
+            if name := table.match(column.name):
+                cells = [column.cell, *table.column(name).coded().levels]
+                keys = {_key(cell) for cell in cells if not is_gap(cell)}
+                if len(keys) > (column.reason == "constant"):
+                    names.append(column.name)
+        return names
 
     def align(self, table: Table) -> Table:
         """Gives training's names to a table that must be matched by position."""
@@ -130,31 +149,41 @@ class Schema:
         return TypeAdapter(cls).validate_python(data)
 
 
-class _Survey(NamedTuple):
+class Survey(NamedTuple):
     column: Column
-    sample: pl.Series
+    sample: Cells
     objection: str | None
     """Why the column would be left out."""
 
 
-def _survey(cells: pl.Series, stated: Callable[[pl.Series], Column] | None) -> _Survey:
-    some = sample(cells)
-    column = (stated or guessing.guess_type)(some)
+def survey(cells: Cells, stated: str | None = None) -> tuple[Survey, Values]:
+    """What a column holds, and its values as far as they can be told without the other columns."""
+    sample = cells.sample()
+    column = guessing.as_number(sample) if stated else guessing.guess_type(sample)
+    if "category" in (stated, column.kind):
+        column = guessing.as_category(cells)
     # Gaps and repeats are the same by either convention, but the likely one parses faster.
-    values = guessing.with_likely_mark(column, some).parse(cells)
+    if isinstance(column, Number):
+        column = replace(column, decimal=column.evidence(sample).verdict)
+    values = column.parse(cells)
     objection = None if stated else column_filter.reason_to_leave_out(column, values)
-    if not stated and column_filter.is_code(column, values):
-        column = guessing.as_category(some)
-    return _Survey(replace(column, has_gaps=values.has_nulls()), some, objection)
+    if not (stated or objection) and column_filter.is_code(column, values):
+        column = guessing.as_category(cells)
+    return Survey(replace(column, has_gaps=bool(missing(values).any())), sample, objection), values
 
 
-def _choose(surveys: list[_Survey]) -> list[Column]:
+def _choose(surveys: list[Survey]) -> list[Column]:
+    def left_out(name: str, sample: Cells, reason: str) -> LeftOut:
+        return LeftOut(
+            name, reason=reason, cell=spell(sample.to_list()[0]) if reason == "constant" else None
+        )
+
     # With nothing else to learn from, evenly spaced numbers are a measurement after all.
     for allowed in ({None}, {column_filter.ROW_NUMBER}):
-        if any(survey.objection in allowed for survey in surveys):
+        if any(objection in allowed for *_, objection in surveys):
             return [
-                column if objection in allowed else LeftOut(column.name, reason=str(objection))
-                for column, _, objection in surveys
+                column if objection in allowed else left_out(column.name, sample, str(objection))
+                for column, sample, objection in surveys
             ]
     reasons = ", ".join(f"{column.name!r}: {objection}" for column, _, objection in surveys[:20])
     raise InputError(
@@ -163,24 +192,28 @@ def _choose(surveys: list[_Survey]) -> list[Column]:
     )
 
 
-def _read(learnt: Column, cells: pl.Series, table: Table, peers: Peers) -> Reading:
+def _key(cell: Any) -> Any:
+    """It is the same for the spellings of one value."""
+    numbers = (read_number(cell), Boolean.read(cell), read_date(cell, True)[0])
+    return next((number for number in numbers if number == number), Category("").read(cell))
+
+
+def _read(learnt: Column, cells: Cells, table: Table, peers: Peers) -> Reading:
     column = learnt.suited_to(cells, table, peers)
-    values = column.parse(cells).alias(column.name)
+    values = column.parse(cells)
     notes = []
     if column.describe() != learnt.describe():
         notes.append(f"read as '{column.describe()}', where training had '{learnt.describe()}'")
-    if values.has_nulls():
-        lost = cells.filter(values.is_null())
-        unread = as_text(lost.filter(~is_gap(lost)))
-        if len(unread):
+    if (is_lost := missing(values)).any():
+        lost = cells[is_lost]
+        unread = lost.without_gaps().to_list()
+        if unread:
             notes.append(
                 f"{counted(len(unread), 'cell')} could not be read as a {column.kind}, such as "
-                f"{unread[0][:40]!r}, and went in as empty"
+                f"{spell(unread[0])[:40]!r}, and went in as empty"
             )
         if len(lost) > len(unread) and not column.has_gaps:
             notes.append(f"{counted(len(lost) - len(unread), 'empty cell')}; training had none")
-        elif len(lost) == len(cells) > 1 and not len(unread):
+        elif len(lost) == len(cells) > 1 and not unread:
             notes.append("every cell is empty")
-    if column.kind != "category":
-        values = values.fill_null(float("nan"))
     return Reading(learnt, values, notes)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
-import polars as pl
 
-from fleetnet.data.columns.packing import Stored, unpack
+from fleetnet.data.columns.arrow import Packed, unpack
+from fleetnet.data.columns.cells import Cells
 from fleetnet.errors import InputError
 from fleetnet.threads import Answer, Item, map_lazily
 
@@ -21,7 +21,7 @@ _ROWS_FOR_THREADS = 50_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    stored: Mapping[str, Stored]
+    stored: Mapping[str, Cells | Sequence[Packed]]
     height: int
     layout: tuple[str, ...]
     """The names of all the source's columns, the dropped ones too."""
@@ -35,16 +35,19 @@ class Table:
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     """These two are None unless the user stated them."""
-    notes: tuple[str, ...] = ()
-    """What was skipped or chosen in reading the file."""
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    """These two hold what the source declares for each row of `stored`."""
+    loose_lines: int = 0
+    """How many lines at the end of a text file have no separator, as remarks have none."""
     rows: np.ndarray | None = None
     """The rows of `stored` that are selected, or None for all."""
 
     is_table: ClassVar = True
-    """Lets `Dataset` tell a table without loading Polars."""
+    """Lets `Dataset` tell a table without loading PyArrow."""
 
     @classmethod
-    def of(cls, columns: Iterable[pl.Series], **facts: Any) -> Self:
+    def of(cls, columns: Iterable[Cells], **facts: Any) -> Self:
         columns = list(columns)
         names = unique_names(column.name for column in columns)
         stored = dict(zip(names, columns, strict=True))
@@ -69,16 +72,18 @@ class Table:
         chosen = np.atleast_1d((np.arange(self.height) if self.rows is None else self.rows)[rows])
         return replace(self, rows=chosen, height=len(chosen))
 
-    def column(self, name: str) -> pl.Series:
-        cells = unpack(self.stored[name])
-        return (cells if self.rows is None else cells.gather(self.rows)).alias(name)
+    def column(self, name: str) -> Cells:
+        stored = self.stored[name]
+        cells = stored if isinstance(stored, Cells) else Cells(name, unpack(stored))
+        return self.of_rows(cells if cells.name == name else replace(cells, name=name))
+
+    def of_rows(self, values: Any) -> Any:
+        """The selected ones of some values, which are given for each row of `stored`."""
+        return values if values is None or self.rows is None else values[self.rows]
 
     def each(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
         """`map` for work on the columns, on several threads if they are long enough to repay it."""
         return (map_lazily if self.height >= _ROWS_FOR_THREADS else map)(work, items)
-
-    def to_polars(self) -> pl.DataFrame:
-        return pl.DataFrame([self.column(name) for name in self.stored])
 
     def drop(self, names: Iterable[str]) -> Self:
         dropped = set(names)

@@ -1,21 +1,25 @@
 """Taking the target out of a table, and guessing the task from it."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from fleetnet.data.columns import column_filter, guessing
-from fleetnet.data.columns.cells import as_text, is_gap, sample
-from fleetnet.data.columns.frames import as_series, as_table
-from fleetnet.data.columns.numbers import decimal_evidence
+from fleetnet.data.columns.cells import Cells, Coded, is_gap, missing, spell
+from fleetnet.data.columns.frames import as_cells, as_table
+from fleetnet.data.columns.numbers import read_number
 from fleetnet.data.columns.table import Key, Table, counted
 from fleetnet.data.columns.types import Boolean, Column, Number
 from fleetnet.data.dataset import Dataset, Names
 from fleetnet.data.task_rule import guess_task
+from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.notices import notify
+
+_INTEGER = re.compile(r"[+-]?(0|[1-9]\d*)(\.0)?")
 
 
 def split_target(
@@ -40,38 +44,46 @@ def split_target(
     if task not in (None, "classification", "regression"):
         raise InputError(f"A table's task is classification or regression, not {task!r}.")
 
-    cells = table.column(name)
-    column = guessing.guess_type(sample(cells))
+    cells, is_stated = table.column(name), task is not None
+    column = guessing.guess_type(cells.sample())
     if task is None and classes is None:
         task = _guess_task(column, cells)
-    values = _numbers(cells, table) if task == "regression" else _labels(cells, column, classes)
-    present = values.is_not_null()
+    values = (
+        _numbers(cells, table)
+        if task == "regression"
+        else _labels(cells, column, classes, is_stated)
+    )
+    present = ~missing(values)
     if not present.any():
         raise InputError(
             f"The target {name!r} holds no {'numbers' if task == 'regression' else 'labels'}. "
             "Choose another with `target=`, or another `task=`."
         )
-    X = replace(table.drop([name]), target=name)
-    y = values.drop_nulls().to_numpy(writable=True)
-    if values.has_nulls():
-        X = X[present.to_numpy()]
-        _notify_of(cells.filter(~present))
+    X, y, rows = replace(table.drop([name]), target=name), values[present], None
+    if not present.all():
+        X, rows = X[present], np.flatnonzero(present)
+        _notify_of(cells[~present])
     return Dataset(
         X,
-        y.astype(str) if y.dtype == object else y,
+        _typed(y, cells, classes) if isinstance(y, Coded) else y,
+        weights=X.of_rows(X.weights),
+        groups=X.of_rows(X.groups),
         names=Names(target=name),
         task="regression" if task == "regression" else "classification",
-        source_rows=X.rows,
+        source_rows=rows,
     )
 
 
-def _guess_task(column: Column, cells: pl.Series) -> str:
-    if column.kind == "number":
-        values = column.parse(cells).drop_nulls()
-        return guess_task(values.to_numpy(), cells.name) if len(values) else "classification"
+def _guess_task(column: Column, cells: Cells) -> str:
+    if isinstance(column, Number):
+        values = column.parse(cells)
+        values = values[~np.isnan(values)]
+        return guess_task(values, cells.name) if len(values) else "classification"
     if column.kind in ("date", "time"):
         problem = f"a {column.kind}"
-    elif column_filter.reason_to_leave_out(column, column.parse(cells)) in (
+    elif not cells.is_nominal and column_filter.reason_to_leave_out(
+        column, column.parse(cells)
+    ) in (
         "identifier",
         "free text",
     ):
@@ -84,52 +96,68 @@ def _guess_task(column: Column, cells: pl.Series) -> str:
     )
 
 
-def _numbers(cells: pl.Series, table: Table) -> pl.Series:
-    samples = {cells.name: sample(cells)}
+def _numbers(cells: Cells, table: Table) -> Array:
+    samples = {cells.name: cells.sample()}
     number = guessing.as_number(samples[cells.name])
     columns: list[Column] = [number]
-    evidence = decimal_evidence(samples[cells.name], number.unit)
+    evidence = number.evidence(samples[cells.name])
     if evidence.doubts and evidence.verdict is None:
         # Whether 1.234 is a thousand is for the other columns to say.
-        others = {name: sample(table.column(name)) for name in table.names if name != cells.name}
+        others = {name: table.column(name).sample() for name in table.names if name != cells.name}
         columns += [c for c in map(guessing.guess_type, others.values()) if isinstance(c, Number)]
         samples |= others
-    return guessing.with_conventions(columns, samples, table)[0].parse(cells)
+    return np.asarray(guessing.with_conventions(columns, samples, table)[0].parse(cells))
 
 
-def _labels(cells: pl.Series, column: Column, classes: Any) -> pl.Series:
-    """Each row's label, in the spelling that `classes` has or else the commonest."""
-    known = as_series("label", [] if classes is None else np.asarray(classes))
-    text, known_text = as_text(cells), as_text(known)
-    model = known_text if len(known) else text
-    is_boolean = isinstance(guessing.guess_type(known) if len(known) else column, Boolean)
-    reader = Boolean("label") if is_boolean else guessing.as_category(model)
-    keys = reader.parse(text).cast(pl.String)
-    if is_boolean:
-        keys = keys.fill_null(guessing.as_category(model).parse(text))
-    elif isinstance(column, Number):
-        # A word among numbers is a gap or a slip, unless the model has such a class.
-        keys = keys.set(column.parse(cells).is_null() & ~text.is_in(known_text.implode()), None)
-    spellings = pl.DataFrame({"key": keys, "label": text}).drop_nulls().group_by(pl.all()).len()
-    rarest_first = spellings.sort("len", "label", descending=[False, True])
-    names = dict(rarest_first.select("key", "label").rows())
-    names |= dict(zip(reader.parse(known_text).cast(pl.String), known_text, strict=True))
-    labels = keys.replace_strict(names, default=None, return_dtype=pl.String)
-    return _typed(labels, (known if len(known) else cells).dtype, is_strict=len(known) > 0)
+def _labels(cells: Cells, column: Column, classes: Any, is_stated: bool) -> Coded:
+    """Each row's label as text, in the spelling that `classes` has or else the commonest."""
+    texts = cells.coded().merged(spell)
+    counts, known = (
+        texts.counts(),
+        [] if classes is None else list(map(spell, np.asarray(classes).tolist())),
+    )
+    model = Cells(cells.name, np.array(known, object), is_nominal=True) if known else cells
+    category = guessing.as_category(model)
+    is_boolean = isinstance(guessing.guess_type(model) if known else column, Boolean)
+    slips = set()
+    if isinstance(column, Number):
+        # A word among numbers is a class if the user, the model or its many rows say so.
+        words = {text for text in counts if np.isnan(read_number(text, unit=column.unit))}
+        rarest = min((counts[text] for text in counts.keys() - words), default=0)
+        least = np.inf if known else 0 if is_stated else max(3, rarest / 4)
+        slips = {word for word in words if is_gap(word) or counts[word] < least} - set(known)
+        if not known and all(map(_INTEGER.fullmatch, counts.keys() - slips)):
+            category = replace(category, numeric=True)  # 1 and 1.0 come from two programs
+
+    def key(text: str) -> Any:
+        truth = Boolean.read(text) if is_boolean else np.nan
+        return truth if truth == truth else None if text in slips else category.read(text)
+
+    commonest_last = sorted(counts, key=lambda text: (-counts[text], text), reverse=True)
+    spellings = {key(text): text for text in (*commonest_last, *known)} | {None: None}
+    return texts.merged(lambda text: spellings[key(text)])
 
 
-def _typed(labels: pl.Series, dtype: pl.DataType, is_strict: bool) -> pl.Series:
-    """Labels in their source's type. Unless that is strict, plain integers become integers."""
-    if dtype == pl.Boolean:
-        options = [labels.replace_strict({"true": True, "false": False}, default=None)]
-    else:
-        options = [labels.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64)]
-        if not dtype.is_numeric():
-            options = [] if is_strict else options[:1]
-    return next((values for values in options if as_text(values).equals(labels)), labels)
+def _typed(labels: Coded, cells: Cells, classes: Any) -> Array:
+    """Labels in the type of the classes, or else of the cells. Text such as 7 becomes a number."""
+    source = cells.sample() if classes is None else as_cells("", np.asarray(classes))
+    types, texts = set(map(type, source.to_list())), list(labels.counts())
+    readers: list[Any] = [int] if classes is None else []
+    if types == {bool}:
+        readers = ["true".__eq__]
+    elif types <= {int, float}:
+        readers = [np.int64, float]
+    for read in readers:
+        with suppress(ValueError, OverflowError):
+            typed = np.array([read(text) for text in texts])
+            if list(map(spell, typed.tolist())) == texts and typed.dtype != object:
+                return labels.map(dict(zip(texts, typed, strict=True)).get, object).astype(
+                    typed.dtype
+                )
+    return labels.map(lambda text: text, object)
 
 
-def _notify_of(lost: pl.Series) -> None:
-    unread = as_text(lost.filter(~is_gap(lost)))
-    such = f" ({len(unread):,} not a number, such as {unread[0][:40]!r})" if len(unread) else ""
+def _notify_of(lost: Cells) -> None:
+    unread = list(map(spell, lost.without_gaps().to_list()))
+    such = f" ({len(unread):,} not a number, such as {unread[0][:40]!r})" if unread else ""
     notify("skipped", f"Left out {counted(len(lost), 'row')} without a target{such}.")

@@ -1,20 +1,32 @@
-"""The types of column. Each is plain data, and knows how to turn cells into values."""
+"""The types of column. Each is plain data, and knows how to turn cells into values.
 
+A field's default is how a stored model that lacks the field was trained.
+"""
+
+import re
+import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from datetime import datetime
+from math import nan
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-import polars as pl
+import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from fleetnet.data.columns import dates, numbers
-from fleetnet.data.columns.cells import GAPS, LIKELY_GAPS, TRUTHS, as_text, sample, spread, tidy
+from fleetnet.data.columns.cells import GAPS, Cells, Coded, spell
 from fleetnet.data.columns.conventions import Evidence
 from fleetnet.data.columns.table import DecimalMark, Table
+from fleetnet.data.columns.zones import on_clock_of
+from fleetnet.engine import Array
 
-_ROWS_TO_REPAY_A_JOIN = 500
+TRUTHS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+_TRUTHS_AND_DIGITS = TRUTHS | {"1": 1.0, "0": 0.0}
 
+Values: TypeAlias = Array | Coded
+"""Finite floats with NaN for a gap or, for a category, its keys with None for a gap."""
 Peers: TypeAlias = Callable[[], Evidence[Any]]
 """Weighs the columns that shared a convention in training. It is slow, and seldom needed."""
 
@@ -30,15 +42,14 @@ class _Column:
         """It is equal for columns that would change their spelling together."""
         return None
 
-    def parse(self, cells: pl.Series) -> pl.Series:
-        """A value for each cell, or null."""
+    def parse(self, cells: Cells) -> Values:
         raise NotImplementedError
 
-    def evidence(self, cells: pl.Series) -> Evidence[Any]:
+    def evidence(self, cells: Cells) -> Evidence[Any]:
         """What the spelling of new cells says of their convention."""
         return Evidence()
 
-    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
+    def suited_to(self, cells: Cells, table: Table, peers: Peers) -> Self:
         """This column, with another convention if the new cells demand it or the user states it."""
         return self
 
@@ -57,15 +68,14 @@ class Number(_Column):
     def convention(self) -> Hashable:
         return self.kind, self.decimal
 
-    def parse(self, cells: pl.Series) -> pl.Series:
+    def parse(self, cells: Cells) -> Array:
         return numbers.parse_numbers(cells, self.decimal, self.unit)
 
-    def evidence(self, cells: pl.Series) -> Evidence[DecimalMark]:
-        is_parsed = cells.dtype.is_numeric()
-        return Evidence() if is_parsed else numbers.decimal_evidence(sample(cells), self.unit)
+    def evidence(self, cells: Cells) -> Evidence[DecimalMark]:
+        return numbers.decimal_evidence(cells.sample(), self.unit)
 
-    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
-        if cells.dtype.is_numeric():
+    def suited_to(self, cells: Cells, table: Table, peers: Peers) -> Self:
+        if cells.kind not in "TO":
             return self
         evidence = self.evidence(cells)
         decimal = table.decimal or evidence.revise(self.decimal, peers)
@@ -82,21 +92,25 @@ class Date(_Column):
     kind: Literal["date"] = "date"
     day_first: bool | None = None
     """None if training's dates all began with the year, or named the month."""
+    zone: str = "UTC"
+    """The clock that the times are read on: see `zones`."""
+    last_year: int = dates.LAST_YEAR
+    """The latest year that two digits stand for."""
 
     @property
     def convention(self) -> Hashable:
         return self.kind, self.day_first
 
-    def parse(self, cells: pl.Series) -> pl.Series:
-        seconds = dates.parse_dates(cells, self.day_first)
-        if not seconds.has_nulls():
-            return seconds
-        return seconds.fill_null(dates.parse_day_numbers(numbers.parse_numbers(cells, None)))
+    def parse(self, cells: Cells) -> Array:
+        seconds = on_clock_of(self.zone, *dates.parse_dates(cells, self.day_first, self.last_year))
+        if (rest := np.isnan(seconds)).any():
+            seconds[rest] = dates.parse_day_numbers(cells[rest])
+        return seconds
 
-    def evidence(self, cells: pl.Series) -> Evidence[bool]:
-        return dates.order_evidence(sample(cells))
+    def evidence(self, cells: Cells) -> Evidence[bool]:
+        return dates.order_evidence(cells.sample())
 
-    def suited_to(self, cells: pl.Series, table: Table, peers: Peers) -> Self:
+    def suited_to(self, cells: Cells, table: Table, peers: Peers) -> Self:
         if table.day_first is not None:
             return replace(self, day_first=table.day_first)
         evidence = self.evidence(cells)
@@ -106,15 +120,18 @@ class Date(_Column):
         return replace(self, day_first=day_first)
 
     def describe(self) -> str:
-        return {None: "date", True: "date, day first", False: "date, month first"}[self.day_first]
+        order = {None: "", True: ", day first", False: ", month first"}[self.day_first]
+        return f"date{order}{'' if self.zone in ('', 'UTC') else f', on the clock of {self.zone}'}"
 
 
 @dataclass(frozen=True)
 class Time(_Column):
     kind: Literal["time"] = "time"
+    is_local: bool = False
+    """Whether a time with an offset is read as it is written, and not in UTC."""
 
-    def parse(self, cells: pl.Series) -> pl.Series:
-        return dates.parse_times(cells)
+    def parse(self, cells: Cells) -> Array:
+        return cells.map(lambda cell: dates.read_time(cell, self.is_local))
 
     def describe(self) -> str:
         return "time of day"
@@ -124,9 +141,12 @@ class Time(_Column):
 class Boolean(_Column):
     kind: Literal["boolean"] = "boolean"
 
-    def parse(self, cells: pl.Series) -> pl.Series:
-        words = as_text(cells).str.to_lowercase().str.strip_suffix(".0")
-        return words.replace_strict(TRUTHS | {"1": 1.0, "0": 0.0}, default=None)
+    @staticmethod
+    def read(cell: Any) -> float:
+        return _TRUTHS_AND_DIGITS.get(spell(cell).lower().removesuffix(".0"), nan)
+
+    def parse(self, cells: Cells) -> Array:
+        return cells.map(self.read)
 
     def describe(self) -> str:
         return "boolean"
@@ -139,23 +159,23 @@ class Category(_Column):
     """Marks for a gap elsewhere that are categories here."""
     keeps_case: bool = False
     numeric: bool = False
-    """Whether all the categories are numbers, which other programs may respell: 07, 7, 7.0."""
+    """Whether the categories are distinct numbers, which other programs may respell: 07, 7, 7.0."""
 
-    def parse(self, cells: pl.Series) -> pl.Series:
-        text = as_text(cells)
-        if len(text) < _ROWS_TO_REPAY_A_JOIN:
-            return self._keys(text)
-        distinct = text.unique().drop_nulls()
-        return spread(distinct, self._keys(distinct), text)
+    def read(self, cell: Any) -> str | None:
+        """The key that all the spellings of a category share."""
+        text = spell(cell)
+        if isinstance(cell, datetime):
+            text = cell.isoformat(" ", "microseconds")
+        if text in GAPS and text not in self.lookalikes:
+            return None
+        if self.numeric and re.fullmatch(numbers.PLAIN["."], text):
+            # A float would round a long code.
+            return str(int(text)) if re.fullmatch(r"[+-]?\d{1,38}", text) else spell(float(text))
+        text = " ".join(unicodedata.normalize("NFKC", text).split())
+        return text if self.keeps_case else text.lower()
 
-    def _keys(self, text: pl.Series) -> pl.Series:
-        is_gap = text.is_in(sorted(GAPS | LIKELY_GAPS.difference(self.lookalikes)))
-        keys = tidy(text) if self.keeps_case else tidy(text).str.to_lowercase()
-        if self.numeric:
-            # Integers go first, as a float would round a long code.
-            integers = text.cast(pl.Int128, strict=False).cast(pl.String)
-            keys = integers.fill_null(as_text(text.cast(pl.Float64, strict=False))).fill_null(keys)
-        return keys.set(is_gap, None)
+    def parse(self, cells: Cells) -> Coded:
+        return cells.coded().merged(self.read)
 
     def describe(self) -> str:
         return "category"
@@ -165,6 +185,8 @@ class Category(_Column):
 class LeftOut(_Column):
     kind: Literal["left out"] = "left out"
     reason: str = ""
+    cell: str | None = None
+    """What a constant column held."""
 
     def describe(self) -> str:
         return f"left out: {self.reason}"

@@ -1,0 +1,43 @@
+"""Moves arrays between Arrow and NumPy, and packs the text of a large table.
+
+PyArrow's own conversions import pandas wherever it is installed, which takes longer than reading
+most tables does.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from fleetnet.engine import Array
+
+Packed: TypeAlias = tuple[Array, bytes]
+"""The lengths of some cells, and their text compressed."""
+
+
+def to_numpy(values: Any) -> Array:
+    """Of an array without nulls. Times become counts of their unit."""
+    if pa.types.is_boolean(values.type):
+        return to_numpy(values.cast(pa.uint8())).astype(bool)
+    return np.from_dlpack(values.view(pa.int64()) if pa.types.is_timestamp(values.type) else values)
+
+
+def from_numpy(values: Array) -> Any:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def pack(text: Any) -> Packed:
+    """Numbers would be as small, but only the training rows may decide whether "007" is one."""
+    _, offsets, content = text.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    lengths = np.diff(ends)
+    compressed = pa.compress(content[ends[0] : ends[-1]], "zstd", asbytes=True)
+    return lengths.astype(np.min_scalar_type(lengths.max(initial=0))), compressed
+
+
+def unpack(pieces: Sequence[Packed]) -> Any:
+    ends = np.concatenate([np.zeros(1, np.int64), *(lengths for lengths, _ in pieces)]).cumsum()
+    content = b"".join(pa.decompress(text, int(sizes.sum()), "zstd") for sizes, text in pieces)
+    return pa.LargeStringArray.from_buffers(len(ends) - 1, *map(pa.py_buffer, (ends, content)))
