@@ -4,9 +4,14 @@ A message names an option as Python's callers write it, in backticks: `target=`,
 The command rewrites those as its flags.
 """
 
+from fleetnet.terminal import printable
+
 
 class InputError(ValueError):
     """Data, a setting or a file cannot be used as it is."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DivergenceError(ArithmeticError):

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias
 
 from fleetnet.errors import DataWarning
 from fleetnet.pickling import reduce_by_name
+from fleetnet.terminal import printable
 
 NoticeKind: TypeAlias = Literal[
     "skipped", "guessed", "unreadable", "unseen", "repeated", "leak", "drift"
@@ -27,7 +28,7 @@ class Notice:
     column: str | None = None
 
     def __str__(self) -> str:
-        return self.message if self.column is None else f"{self.column}: {self.message}"
+        return printable(self.message if self.column is None else f"{self.column}: {self.message}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reduce_by_name(self)

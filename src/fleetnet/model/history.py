@@ -24,6 +24,8 @@ class History:
     best_epoch: int = 0
     """Counted from 1: the best on the validation rows or, without them, the last."""
     stop_reason: str = ""
+    logit_scale: float = 1.0
+    """The factor by which calibration multiplied the last layer."""
 
     def __len__(self) -> int:
         return len(self.train_loss)

@@ -12,6 +12,7 @@ from fleetnet.engine import Array
 from fleetnet.methods.activations import Softmax, as_activation
 from fleetnet.methods.layers import Dense
 from fleetnet.methods.losses import CrossEntropy
+from fleetnet.model.network import Network
 from fleetnet.model.prediction import Predictor
 from fleetnet.model.scoring import Score, Scorer
 from fleetnet.training.objective import Objective
@@ -26,13 +27,17 @@ def can_calibrate(objective: Objective) -> bool:
     return is_softmax and isinstance(objective.loss, CrossEntropy)
 
 
+def scale_logits(network: Network, factor: float) -> None:
+    for tensor in network.of_layer(len(network.layers) - 1):
+        tensor.values *= factor
+
+
 class Calibration:
-    """Scores a network at its present weights, as it would be once `apply` had scaled them."""
+    """Scores a network at its present weights, as it would be once its logits were scaled."""
 
     def __init__(self, objective: Objective, examples: Dataset, threads: int) -> None:
         self._scorer, network = Scorer.of(objective.network, objective.task, objective.loss)
         self._predictor, self._threads = Predictor([network], objective.inputs), threads
-        self._tensors = network.of_layer(len(network.layers) - 1)
         self._examples = held = examples.compact()
         # Classes run down and rows across, because NumPy sums over a short last axis slowly.
         self._targets = objective.task.wanted_outputs(held.y).T
@@ -43,10 +48,8 @@ class Calibration:
         logits = self._logits()
         return self._scorer(self._best_factor(logits) * logits.T, self._targets.T, self._shares)
 
-    def apply(self) -> None:
-        factor = self._best_factor(self._logits())
-        for tensor in self._tensors:
-            tensor.values *= factor
+    def best_factor(self) -> float:
+        return self._best_factor(self._logits())
 
     def _logits(self) -> Array:
         logits = by_columns(self._predictor(self._examples.X, self._threads)).T

@@ -17,7 +17,7 @@ from fleetnet.methods.stopping import SmallGradient
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
 from fleetnet.model.recipe import Recipe
-from fleetnet.training.calibration import Calibration, can_calibrate
+from fleetnet.training.calibration import Calibration, can_calibrate, scale_logits
 from fleetnet.training.checkpoint import Checkpoint
 from fleetnet.training.descent import Descent
 from fleetnet.training.loop import Callback, Run
@@ -70,7 +70,8 @@ def fit_network(
         _keep_checkpoint(run, problem, checkpoint)
     history = run.finish()
     if isinstance(validate, Calibration):
-        validate.apply()
+        history.logit_scale = float(validate.best_factor())
+        scale_logits(objective.network, history.logit_scale)
     return objective, history
 
 

@@ -23,6 +23,7 @@ from fleetnet.model.model import Model, as_model
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
+from fleetnet.training.calibration import scale_logits
 from fleetnet.training.fit import fit_network
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.migration import task_if_begun_in_format_1
@@ -122,6 +123,8 @@ def _train_member(
     )
     problem = prepare_problem(again, data, None, earlier, holds_out_rows=False)
     final = run(problem, start, checkpoint and f"{checkpoint}-all-rows")
+    for network, history in zip(final.networks, member.histories, strict=True):
+        scale_logits(network, history.logit_scale)
     ending = f"; then it was trained afresh on all the rows, for {final.recipe.epochs} epochs"
     histories = [replace(each, stop_reason=each.stop_reason + ending) for each in member.histories]
     recipe = replace(member.recipe, layers=final.recipe.layers)

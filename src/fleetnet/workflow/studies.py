@@ -15,7 +15,7 @@ from fleetnet.files import PathLike
 from fleetnet.methods.settings import written
 from fleetnet.model.model import model_file
 from fleetnet.model.recipe import Recipe
-from fleetnet.notices import collecting
+from fleetnet.notices import Notice, collecting
 from fleetnet.studies.comparison import compare
 from fleetnet.studies.cross_validation import cross_validate
 from fleetnet.studies.learning_curve import learning_curve
@@ -47,6 +47,7 @@ class CrossValidated(NamedTuple):
     source: Source
     seconds: float
     folder: Path
+    notices: Sequence[Notice]
 
 
 def run_cross_validation(
@@ -82,7 +83,7 @@ def run_cross_validation(
         _write_out_of_fold(result, rows, folder.path / PREDICTIONS)
         log_readings(result.models[0])
         folder.write_report(result, train=rows, title=title_of(data), notices=notices)
-    return CrossValidated(result, comparison, curve, setup.source, seconds, folder.path)
+    return CrossValidated(result, comparison, curve, setup.source, seconds, folder.path, notices)
 
 
 def run_sweep(
