@@ -65,9 +65,10 @@ def write_predictions(
 
 
 def _for_a_terminal(column: Any) -> Any:
-    if not any(isinstance(cell, str) for cell in column):
+    cells = column.to_list() if hasattr(column, "to_list") else column
+    if not any(isinstance(cell, str) and cell != printable(cell) for cell in cells):
         return column
-    return [None if cell is None else printable(cell) for cell in column]
+    return [None if cell is None else printable(cell) for cell in cells]
 
 
 def write_onnx(model: PathLike, out: Path, *, overwrite: bool) -> None:
