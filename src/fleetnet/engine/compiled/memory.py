@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -21,7 +22,7 @@ class Memory:
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
         self._alive: list[Array] = []
-        self._scratch: dict[str, Array] = {}
+        self._rooms: dict[str, Array] = {}
 
     def at(self, array: Array, dtype: Any = None) -> int:
         require(
@@ -44,11 +45,16 @@ class Memory:
     def row_or_zeros(self, row: Array | None, length: int) -> int:
         return self.rows(_zeros(length, self.dtype) if row is None else row)
 
+    def room(self, name: str, shape: Shape) -> Array:
+        """Scratch space. The lane's operations take turns in it, so it stays in the cache."""
+        size = prod(shape)
+        if name not in self._rooms or len(self._rooms[name]) < size:
+            self._rooms[name] = allocate((size,), self.dtype)
+        return self._rooms[name][:size].reshape(shape)
+
     def scratch(self, name: str, size: int) -> int:
-        """Room for that many bytes. The lane's operations take turns in it, so it stays cached."""
-        if name not in self._scratch or len(self._scratch[name]) < size:
-            self._scratch[name] = allocate((size,), np.uint8)
-        return self.at(self._scratch[name], np.uint8)
+        """The address of a `room` of that many bytes."""
+        return self.at(self.room(name, (size // self.dtype.itemsize,)))
 
     def require_rows(self, *operands: Operand) -> None:
         for operand in operands:

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import accumulate, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -135,6 +136,11 @@ def in_register(address: Value) -> Value:
     """Hides how an address was made. LLVM would fold the sum into every load, which is slower."""
     signature = ir.FunctionType(INT, [INT])
     return Value(builder().asm(signature, "", "=r,0", [address.llvm], side_effect=False))
+
+
+def progression(start: Value, step: Value, count: int) -> list[Value]:
+    """Addresses that each cost one addition. LLVM would keep every multiple of the step."""
+    return list(accumulate(repeat(step, count - 1), lambda a, b: in_register(a + b), initial=start))
 
 
 def smaller(a: Value, b: Int) -> Value:

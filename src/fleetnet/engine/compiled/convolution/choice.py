@@ -1,36 +1,28 @@
 """Chooses an algorithm for a convolution, and lists its operations.
 
-The shapes of one image and of the filters decide. The number of images has no say, so a row's
-answer does not depend on the rows that come with it.
+The shapes of one image and of the filters decide. The number of images has no say in that, so a
+row's answer does not depend on the rows that come with it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from math import prod
-from typing import Any, Self
 
-import numpy as np
-
-from fleetnet.engine.arrays import Array, Shape
-from fleetnet.engine.compiled.cache import compiled
 from fleetnet.engine.compiled.convolution.direct import Direct, DirectFilterGradient, links
 from fleetnet.engine.compiled.convolution.toom_cook import MOST_POINTS
 from fleetnet.engine.compiled.convolution.winograd import (
-    TransformFilters,
     Winograd,
     WinogradFilterGradient,
-    plane_layout,
     points,
     tile_grid,
 )
 from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges, sum_of_parts
 from fleetnet.engine.compiled.kernels.transform import Tiling
-from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, transpose_kernel
-from fleetnet.engine.compiled.memory import Lowered, Memory
+from fleetnet.engine.compiled.memory import Routine
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
 from fleetnet.engine.formulas import copy
-from fleetnet.engine.operations import Convolution, Operands
+from fleetnet.engine.operations import Convolution, Operation
 from fleetnet.engine.plan import Plan
 
 # Costs are counted in multiply-adds of vectors.
@@ -43,21 +35,15 @@ _TERMS_PER_PART = 512
 """A part of the filters' gradient must sum this many tiles or pixels, to repay adding it up."""
 
 
-def operations_for(plan: Plan, op: Convolution) -> list[Any]:
-    before = Plan(plan.dtype)
-    tiling = best_tiling(op)
-    if op.computes == "images":
-        transposing = Transpose(_room_to_transpose(plan, op.filters), op.filters)
-        op = replace(op, filters=transposing.out)
-        return [
-            transposing,
-            *(_winograd(plan, _as_forward(op), tiling) if tiling else [Direct(**vars(op))]),
-        ]
-    if not tiling and op.images.shape[3] < _FEW_CHANNELS:
+def operations_for(plan: Plan, op: Convolution) -> list[Operation | Routine | Parts]:
+    before, tiling = Plan(plan.dtype), best_tiling(op)
+    if not tiling and op.computes != "images" and op.images.shape[3] < _FEW_CHANNELS:
         op = _with_padded_images(before, op)
     if op.computes == "filters":
         return [*before.operations, *_filter_gradient(plan, op, tiling)]
-    return _winograd(plan, op, tiling) if tiling else [*before.operations, Direct(**vars(op))]
+    # Every thread reads either all of the filters or all of the images: whichever are fewer.
+    fields = vars(op) | {"by_channels": op.result.shape[3] > _terms(op, tiling)}
+    return [*before.operations, Winograd(**fields, tiling=tiling) if tiling else Direct(**fields)]
 
 
 def best_tiling(op: Convolution) -> Tiling | None:
@@ -77,24 +63,9 @@ def best_tiling(op: Convolution) -> Tiling | None:
     return min(costs, key=costs.__getitem__)
 
 
-def _winograd(plan: Plan, op: Convolution, tiling: Tiling) -> list[Any]:
-    (down, across), (channels, filters) = points(tiling), op.filters.shape[2:]
-    pitch, size = plane_layout(channels, filters * op.out.itemsize)
-    room = plan.array((down * across * size // op.out.itemsize,))
-    strides = across * size, size, pitch, room.itemsize
-    planes = np.ndarray((down, across, channels, filters), room.dtype, room, strides=strides)
-    return [
-        TransformFilters(planes, op.filters, tiling),
-        Winograd(op.out, op.images, planes, op.bias, op.margins, tiling),
-    ]
-
-
-def _as_forward(op: Convolution) -> Convolution:
-    """At stride 1, the gradient at the images is a convolution with the filters turned round."""
-    top, left = (taps - 1 - margin for taps, margin in zip(op.filters.shape, op.margins))  # noqa: B905
-    return Convolution(
-        op.images, op.out, op.filters[::-1, ::-1].swapaxes(2, 3), None, 1, (top, left)
-    )
+def _terms(op: Convolution, tiling: Tiling | None) -> int:
+    """How many tiles or pixels meet each filter."""
+    return len(op.out) * prod(tile_grid(tiling, op.out) if tiling else op.out.shape[1:3])
 
 
 def _with_padded_images(plan: Plan, op: Convolution) -> Convolution:
@@ -108,64 +79,16 @@ def _with_padded_images(plan: Plan, op: Convolution) -> Convolution:
     return replace(op, images=padded, margins=(0, 0))
 
 
-def _filter_gradient(plan: Plan, op: Convolution, tiling: Tiling | None) -> list[Any]:
+def _filter_gradient(plan: Plan, op: Convolution, tiling: Tiling | None) -> list[Operation | Parts]:
     """The sum over the images is made in parts, for threads to share."""
-    count, total = len(op.images), op.filters.reshape(-1, op.filters.shape[3])
-    terms = count * prod(tile_grid(tiling, op.out) if tiling else op.out.shape[1:3])
-    most = max(1, min(terms // _TERMS_PER_PART, count, MOST_PARTS))
-    edges = even_edges(count, 1 << (most.bit_length() - 1))
-    partial = [plan.array(total.shape) for _ in edges[1:]] if most > 1 else [total]
+    total = op.filters.reshape(-1, op.filters.shape[3])
+    most = max(1, min(_terms(op, tiling) // _TERMS_PER_PART, len(op.out), MOST_PARTS))
+    edges = even_edges(len(op.out), 1 << (most.bit_length() - 1))
+    sums = [plan.array(total.shape) for _ in edges[1:]] if most > 1 else [total]
+    kind = partial(WinogradFilterGradient, tiling=tiling) if tiling else DirectFilterGradient
     parts = []
-    for (first, stop), matrix in zip(pairwise(edges), partial, strict=True):
+    for (first, stop), matrix in zip(pairwise(edges), sums, strict=True):
         out, images = op.out[first:stop], op.images[first:stop]
-        fields = vars(replace(op, out=out, images=images, filters=matrix.reshape(op.filters.shape)))
-        parts.append(
-            WinogradFilterGradient(**fields, tiling=tiling)
-            if tiling
-            else DirectFilterGradient(**fields)
-        )
-    return [Parts(parts), *(sum_of_parts(partial, total) if most > 1 else [])]
-
-
-def _room_to_transpose(plan: Plan, filters: Array) -> Array:
-    """An array of this shape, whose channels are contiguous, with room for whole vectors."""
-    (high, wide, channels, count), lanes = filters.shape, VECTOR_BYTES // filters.itemsize
-    rows, columns = (-(-length // lanes) * lanes for length in (count, channels))
-    room = plan.array((high * wide * rows, columns)).reshape(high, wide, rows, columns)
-    return room[:, :, :count, :channels].swapaxes(2, 3)
-
-
-@dataclass(eq=False)
-class Transpose:
-    """Copies filters into `_room_to_transpose`. It is cut by whole vectors of filters."""
-
-    out: Array
-    filters: Array
-
-    @property
-    def _lanes(self) -> int:
-        return VECTOR_BYTES // self.out.itemsize
-
-    @property
-    def shape(self) -> Shape:
-        return -(-self.out.shape[3] // self._lanes), self.out.shape[2]
-
-    @property
-    def reads(self) -> Operands:
-        return (self.filters,)
-
-    @property
-    def writes(self) -> Operands:
-        return (self.out,)
-
-    def rows(self, part: slice) -> Self:
-        part = slice(part.start * self._lanes, part.stop * self._lanes)
-        return type(self)(self.out[..., part], self.filters[..., part])
-
-    def calls(self, memory: Memory) -> Iterator[Lowered]:
-        kernel = compiled(transpose_kernel, memory.dtype.type)
-        for tap in np.ndindex(self.out.shape[:2]):
-            source, out = self.filters[tap], self.out[tap].T
-            rows, columns = source.shape
-            addresses = memory.rows(source), source.strides[0], memory.rows(out), out.strides[0]
-            yield kernel, TransposeArguments(rows, columns, *addresses)
+        part = replace(op, out=out, images=images, filters=matrix.reshape(op.filters.shape))
+        parts.append(kind(**vars(part), by_channels=True))
+    return [Parts(parts), *(sum_of_parts(sums, total) if most > 1 else [])]

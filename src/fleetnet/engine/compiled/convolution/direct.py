@@ -5,14 +5,13 @@ Pixels that meet the same taps, such as those along one edge, form a group with 
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import Self
 
 import numpy as np
 
-from fleetnet.engine.arrays import Array, Shape
+from fleetnet.engine.arrays import Array
 from fleetnet.engine.compiled.cache import compiled
+from fleetnet.engine.compiled.convolution.algorithm import Algorithm
 from fleetnet.engine.compiled.cutting import even_edges
 from fleetnet.engine.compiled.kernels.indexed import MOST_TERMS, IndexedArguments, indexed_kernel
 from fleetnet.engine.compiled.memory import Lowered, Memory
@@ -23,21 +22,12 @@ _BLOCK_PIXELS = 1024
 _MOST_ROWS = 144
 
 
-@dataclass(eq=False)
-class Direct(Convolution):
-    """Computes `out`, or `images` from filters whose channels are contiguous."""
-
-    @property
-    def shape(self) -> Shape:
-        return self.result.shape
-
-    def rows(self, part: slice) -> Self:
-        return replace(self, out=self.out[part], images=self.images[part])
+class Direct(Algorithm):
+    """Computes `out` or `images`."""
 
     def calls(self, memory: Memory) -> Iterator[Lowered]:
-        is_forward, target = self.computes == "out", self.result
-        source = self.images if is_forward else self.out
-        filters = self.filters if is_forward else self.filters.swapaxes(2, 3)
+        source, target = self.source, self.result
+        filters = yield from self.applied_filters(memory)
         block = min(len(target), -(-_BLOCK_PIXELS // (self.out.shape[1] * self.out.shape[2])))
         images = _axis(range(block), source.strides[0], target.strides[0])
         channels = _axis(range(source.shape[3]), source.strides[3], filters.strides[2])
@@ -69,17 +59,7 @@ class Direct(Convolution):
             )
 
 
-@dataclass(eq=False)
-class DirectFilterGradient(Convolution):
-    """It is cut by channels."""
-
-    @property
-    def shape(self) -> Shape:
-        return self.filters.shape[2:]
-
-    def rows(self, part: slice) -> Self:
-        return replace(self, images=self.images[..., part], filters=self.filters[:, :, part])
-
+class DirectFilterGradient(Algorithm):
     def calls(self, memory: Memory) -> Iterator[Lowered]:
         images, gradient, filters = self.images, self.out, self.filters
         block = min(len(images), -(-_BLOCK_PIXELS // (gradient.shape[1] * gradient.shape[2])))
@@ -145,4 +125,6 @@ def _products(
     for top, bottom in pairwise(even_edges(len(rows), -(-len(rows) // _MOST_ROWS), 6)):
         for front, back in pairwise(fronts):
             tables = bottom - top, row_table + 16 * top, back - front, term_table + 16 * front
-            yield kernel, IndexedArguments(*tables, columns, 0 if front else start, out, a, b)
+            ahead = terms[min(back, len(terms) - 1), 1] - terms[front, 1] if back else 0
+            first_row = 0 if front else start
+            yield kernel, IndexedArguments(*tables, columns, first_row, out, a, b, ahead)

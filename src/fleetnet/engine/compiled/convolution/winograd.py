@@ -3,14 +3,15 @@
 Transformed tiles are held as planes: a matrix for each point, with a row for each tile.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
-from typing import Self
+from typing import Literal
 
-from fleetnet.engine.arrays import CACHE_LINE, Array, Shape
+from fleetnet.engine.arrays import CACHE_LINE, Array
 from fleetnet.engine.compiled.cache import compiled
+from fleetnet.engine.compiled.convolution.algorithm import Algorithm, row_pitch
 from fleetnet.engine.compiled.cutting import even_edges
 from fleetnet.engine.compiled.kernels.planes import PlanesArguments, planes_kernel
 from fleetnet.engine.compiled.kernels.tiles import count_tiles
@@ -23,12 +24,10 @@ from fleetnet.engine.compiled.kernels.transform import (
 )
 from fleetnet.engine.compiled.memory import Lowered, Memory, require
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
-from fleetnet.engine.operations import Convolution, Operands
 
-_BLOCK_TILES, _GRADIENT_BLOCK_TILES = 48, 64
-_PREFETCH = 7
-_CHANNEL_GRANULE = 16
-"""Threads share out channels by this many, which fill a vector of any processor."""
+_BLOCK_TILES = 72
+_CACHED_BYTES = 192 * 1024
+"""Filters up to this size stay in the cache from one block of tiles to the next."""
 
 
 def points(tiling: Tiling) -> tuple[int, int]:
@@ -41,227 +40,134 @@ def tile_grid(tiling: Tiling, images: Array) -> tuple[int, int]:
     return -(-images.shape[1] // tiling[0][0]), -(-images.shape[2] // tiling[1][0])
 
 
-def plane_layout(rows: int, row_bytes: int) -> tuple[int, int]:
-    """The bytes of a row and of a plane. An odd number of lines spreads over the cache's sets."""
-    pitch = -(-row_bytes // VECTOR_BYTES) * VECTOR_BYTES
-    pitch += CACHE_LINE * (pitch % (4 * CACHE_LINE) == 0)
-    return pitch, (-(-rows * pitch // CACHE_LINE) | 1) * CACHE_LINE
+@dataclass(eq=False, kw_only=True)
+class Winograd(Algorithm):
+    """Computes `out` or `images`, at a stride of 1."""
 
-
-@dataclass(eq=False)
-class TransformFilters:
-    """`planes` is shaped (points down, points across, channels, filters). It is cut by channels."""
-
-    planes: Array
-    filters: Array
     tiling: Tiling
 
-    @property
-    def shape(self) -> Shape:
-        return self.filters.shape[2:]
-
-    @property
-    def reads(self) -> Operands:
-        return (self.filters,)
-
-    @property
-    def writes(self) -> Operands:
-        return (self.planes,)
-
-    def rows(self, part: slice) -> Self:
-        return replace(self, planes=self.planes[:, :, part], filters=self.filters[:, :, part])
-
     def calls(self, memory: Memory) -> Iterator[Lowered]:
-        source, target = _as_planes(memory, self.filters), _as_planes(memory, self.planes)
-        yield _transform(
-            memory, "filters", self.tiling, self.shape[0], self.shape[1], source, target
-        )
+        tiles, (top, left) = _Tiles(memory, self.tiling, self.result), self.margins
+        filters = yield from self.applied_filters(memory)
+        high, wide, channels, count = filters.shape
+        if self.computes == "images":  # the same convolution, with the filters turned round
+            filters, top, left = filters[::-1, ::-1], high - 1 - top, wide - 1 - left
+        weights = tiles.planes("filters", channels, count)
+        yield tiles.transform("filters", channels, count, tiles.taps(filters), weights)
 
-
-@dataclass(eq=False)
-class Winograd:
-    """`out`, from `images` and the `planes` of `TransformFilters`."""
-
-    out: Array
-    images: Array
-    planes: Array
-    bias: Array | None
-    margins: tuple[int, int]
-    tiling: Tiling
-
-    @property
-    def shape(self) -> Shape:
-        return self.out.shape
-
-    @property
-    def reads(self) -> Operands:
-        return (self.images, self.planes, *([] if self.bias is None else [self.bias]))
-
-    @property
-    def writes(self) -> Operands:
-        return (self.out,)
-
-    def rows(self, part: slice) -> Self:
-        return replace(self, out=self.out[part], images=self.images[part])
-
-    def calls(self, memory: Memory) -> Iterator[Lowered]:
-        tiling, (*_, channels, filters) = self.tiling, self.planes.shape
-        grid, count = tile_grid(tiling, self.out), prod(points(tiling))
-        edges = _block_edges(len(self.out) * prod(grid), _BLOCK_TILES)
-        layouts = [plane_layout(_BLOCK_TILES, n * self.out.itemsize) for n in (channels, filters)]
-        size = max(plane for _, plane in layouts)
         # Each product overwrites the plane that the one before has read, which halves the room.
-        room = memory.scratch("tiles", (count + 1) * size)
-        inputs, sums = (
-            Planes(at, pitch, points(tiling)[1] * size, size)
-            for at, (pitch, _) in zip((room + size, room), layouts, strict=True)
-        )
-        weights, bias = _as_planes(memory, self.planes), memory.row_or_zeros(self.bias, filters)
-        source = _windows(
-            memory, self.images, grid, self.margins, memory.row_or_zeros(None, channels)
-        )
-        target = _windows(memory, self.out, grid, (0, 0), memory.scratch("spare", sums.tile_stride))
-        zeros = memory.row_or_zeros(None, filters)
-        for first, stop in pairwise(edges):
-            tiles = stop - first
-            soon = [
-                (weights.address + weights.across, count * weights.across),
-                _stretch(source, tiling, stop, stop + tiles),
-                _stretch(target, tiling, first, stop),
-            ]
-            yield _transform(
-                memory, "inputs", tiling, tiles, channels, source._replace(first=first), inputs
-            )
-            a = inputs.address, size, inputs.tile_stride, self.out.itemsize
-            yield _multiply(
-                memory, (count, tiles, channels, filters), zeros, sums, a, weights, soon
-            )
-            yield _transform(
-                memory, "outputs", tiling, tiles, filters, sums, target._replace(first=first), bias
-            )
+        room = tiles.planes("tiles", _BLOCK_TILES, max(channels, count))
+        inputs = tiles.narrowed(room._replace(address=room.address + room.across), channels)
+        sums = tiles.narrowed(room, count)
+        source = tiles.windows(self.source, memory.row_or_zeros(None, channels), top, left)
+        target = tiles.windows(self.result, memory.scratch("outside", sums.tile_stride))
+        a = inputs.address, inputs.across, inputs.tile_stride, filters.itemsize
+        bias = memory.row_or_zeros(self.bias, count)
+        for first, rows in tiles.blocks():
+            given, wanted = source._replace(first=first), target._replace(first=first)
+            soon = tiles.span(source, first + rows, rows), tiles.span(target, first, rows)
+            yield tiles.transform("inputs", rows, channels, given, inputs)
+            yield tiles.multiply("zeros", (rows, channels, count), sums, a, weights, weights, soon)
+            yield tiles.transform("outputs", rows, count, sums, wanted, bias)
 
 
 @dataclass(eq=False, kw_only=True)
-class WinogradFilterGradient(Convolution):
+class WinogradFilterGradient(Algorithm):
     """Sums the products of transformed inputs and gradients, and transforms that sum back.
 
-    Transforming the inputs again costs less than reading them back from memory. It is cut by
-    channels.
+    The inputs are transformed again, since keeping them would take over twice the images' room.
     """
 
     tiling: Tiling
 
-    @property
-    def shape(self) -> Shape:
-        return max(1, self.filters.shape[2] // _CHANNEL_GRANULE), self.filters.shape[3]
-
-    def rows(self, part: slice) -> Self:
-        stop = None if part.stop == self.shape[0] else part.stop * _CHANNEL_GRANULE
-        part = slice(part.start * _CHANNEL_GRANULE, stop)
-        return replace(self, images=self.images[..., part], filters=self.filters[:, :, part])
-
     def calls(self, memory: Memory) -> Iterator[Lowered]:
-        tiling, (*_, channels, filters) = self.tiling, self.filters.shape
-        grid, count = tile_grid(tiling, self.out), prod(points(tiling))
-
-        def planes(name: str, rows: int, columns: int) -> Planes:
-            pitch, size = plane_layout(rows, columns * self.out.itemsize)
-            return Planes(memory.scratch(name, count * size), pitch, points(tiling)[1] * size, size)
-
-        inputs = planes("tiles", _GRADIENT_BLOCK_TILES, channels)
-        gradients = planes("gradients", _GRADIENT_BLOCK_TILES, filters)
-        sums, zeros = (
-            planes("sums", channels, filters),
-            memory.row_or_zeros(None, max(channels, filters)),
-        )
-        source = _windows(memory, self.images, grid, self.margins, zeros)
-        given = _windows(memory, self.out, grid, (0, 0), zeros)
-        for first, stop in pairwise(
-            _block_edges(len(self.out) * prod(grid), _GRADIENT_BLOCK_TILES, 1)
-        ):
-            tiles = stop - first
-            soon = [
-                (sums.address + sums.across, count * sums.across),
-                *(_stretch(windows, tiling, stop, stop + tiles) for windows in (source, given)),
-            ]
-            yield _transform(
-                memory, "inputs", tiling, tiles, channels, source._replace(first=first), inputs
-            )
-            yield _transform(
-                memory,
-                "output gradient",
-                tiling,
-                tiles,
-                filters,
-                given._replace(first=first),
-                gradients,
-            )
-            a = inputs.address, inputs.across, self.out.itemsize, inputs.tile_stride
-            sizes = count, channels, tiles, filters
-            yield _multiply(memory, sizes, 0 if first else zeros, sums, a, gradients, soon)
-        target = _as_planes(memory, self.filters)
-        yield _transform(memory, "filter gradient", tiling, channels, filters, sums, target)
+        tiles, (channels, count) = _Tiles(memory, self.tiling, self.out), self.filters.shape[2:]
+        inputs = tiles.planes("tiles", _BLOCK_TILES, channels)
+        slopes = tiles.planes("gradients", _BLOCK_TILES, count)
+        sums = tiles.planes("filters", channels, count)
+        zeros = memory.row_or_zeros(None, max(channels, count))
+        sources = tiles.windows(self.images, zeros, *self.margins), tiles.windows(self.out, zeros)
+        a = inputs.address, inputs.across, self.out.itemsize, inputs.tile_stride
+        for first, rows in tiles.blocks():
+            images, gradient = (source._replace(first=first) for source in sources)
+            soon = tiles.span(images, first + rows, rows), tiles.span(gradient, first + rows, rows)
+            yield tiles.transform("inputs", rows, channels, images, inputs)
+            yield tiles.transform("output gradient", rows, count, gradient, slopes)
+            sizes = channels, rows, count
+            yield tiles.multiply("out" if first else "zeros", sizes, sums, a, slopes, sums, soon)
+        yield tiles.transform("filter gradient", channels, count, sums, tiles.taps(self.filters))
 
 
-def _block_edges(tiles: int, most: int, granule: int = 6) -> list[int]:
-    return even_edges(tiles, -(-tiles // most), granule)
+class _Tiles:
+    """Makes the arguments of the kernels, for the tiles that cover some images."""
 
+    def __init__(self, memory: Memory, tiling: Tiling, covered: Array) -> None:
+        self.memory, self.tiling, self.itemsize = memory, tiling, covered.itemsize
+        self.grid, self.points = tile_grid(tiling, covered), points(tiling)
+        self.count = len(covered) * prod(self.grid)
 
-def _as_planes(memory: Memory, array: Array) -> Planes:
-    return Planes(memory.rows(array), array.strides[2], array.strides[0], array.strides[1])
+    def blocks(self) -> Iterator[tuple[int, int]]:
+        """Each block's first tile, and how many it has."""
+        edges = even_edges(self.count, -(-self.count // _BLOCK_TILES), granule=6)
+        return ((first, stop - first) for first, stop in pairwise(edges))
 
+    def planes(self, name: str, rows: int, columns: int) -> Planes:
+        """With one to spare. An odd number of lines apart, they spread over the cache's sets."""
+        pitch = row_pitch(columns * self.itemsize)
+        size = (-(-rows * pitch // CACHE_LINE) | 1) * CACHE_LINE
+        address = self.memory.scratch(name, (prod(self.points) + 1) * size)
+        return Planes(address, pitch, self.points[1] * size, size)
 
-def _windows(
-    memory: Memory, images: Array, grid: tuple[int, int], margins: tuple[int, int], spare: int
-) -> Windows:
-    strides, sides = images.strides[:3], images.shape[1:3]
-    return Windows._make((0, memory.rows(images), *strides, *sides, *margins, *grid, spare))
+    def narrowed(self, planes: Planes, columns: int) -> Planes:
+        return planes._replace(tile_stride=row_pitch(columns * self.itemsize))
 
+    def taps(self, filters: Array) -> Planes:
+        down, across, row, _ = filters.strides
+        return Planes(self.memory.rows(filters), row, down, across)
 
-def _stretch(w: Windows, tiling: Tiling, first: int, stop: int) -> tuple[int, int]:
-    """The address and the size of roughly the memory that these tiles are the first to touch."""
+    def windows(self, images: Array, spare: int, top: int = 0, left: int = 0) -> Windows:
+        layout = self.memory.rows(images), *images.strides[:3], *images.shape[1:3]
+        return Windows._make((0, *layout, top, left, *self.grid, spare))
 
-    def start(tile: int) -> int:
-        image, line = divmod(-(-tile // w.tiles_across), w.tiles_down)
-        return int(w.address + image * w.image_stride + line * tiling[0][0] * w.down)
+    def span(self, windows: Windows, first: int, count: int) -> tuple[int, int]:
+        """The address and the size of roughly the memory that these tiles touch first."""
 
-    return start(first), start(stop) - start(first)
+        def start(tile: int) -> int:
+            image, line = divmod(-(-min(tile, self.count) // self.grid[1]), self.grid[0])
+            return int(image * windows.image_stride + line * self.tiling[0][0] * windows.down)
 
+        return windows.address + start(first), start(first + count) - start(first)
 
-def _transform(
-    memory: Memory,
-    stage: Stage,
-    tiling: Tiling,
-    tiles: int,
-    channels: int,
-    source: Planes | Windows,
-    target: Planes | Windows,
-    bias: int = 0,
-) -> Lowered:
-    channel_bytes = channels * memory.dtype.itemsize
-    require(channel_bytes >= VECTOR_BYTES, "the channels do not fill a vector")
-    kernel = compiled(transform_kernel, memory.dtype.type, stage, tiling)
-    return kernel, (tiles, channel_bytes, bias, *source, *target)
+    def transform(
+        self,
+        stage: Stage,
+        rows: int,
+        channels: int,
+        source: Planes | Windows,
+        target: Planes | Windows,
+        bias: int = 0,
+    ) -> Lowered:
+        require(channels * self.itemsize >= VECTOR_BYTES, "the channels do not fill a vector")
+        kernel = compiled(transform_kernel, self.memory.dtype.type, stage, self.tiling)
+        return kernel, (rows, channels * self.itemsize, bias, *source, *target)
 
-
-def _multiply(
-    memory: Memory,
-    sizes: tuple[int, int, int, int],
-    start: int,
-    out: Planes,
-    a: tuple[int, int, int, int],
-    b: Planes,
-    soon: Sequence[tuple[int, int]],
-) -> Lowered:
-    """`sizes` counts the planes, and each one's rows, terms and columns."""
-    planes, rows, inner, columns = sizes
-    vectors = -(-columns * memory.dtype.itemsize // VECTOR_BYTES)
-    tiles = planes * count_tiles(rows, vectors)
-    words = [planes, rows, inner, vectors, start, out.address, out.across, out.tile_stride]
-    words += [*a, b.address, b.across, b.tile_stride]
-    words += [
-        word
-        for i, (at, size) in enumerate(soon)
-        for word in (at, -(-size // tiles) * (_PREFETCH >> i & 1))
-    ]
-    return compiled(planes_kernel, memory.dtype.type), PlanesArguments(*words)
+    def multiply(
+        self,
+        start: Literal["zeros", "out"],
+        sizes: tuple[int, int, int],
+        out: Planes,
+        a: tuple[int, int, int, int],
+        b: Planes,
+        filters: Planes,
+        soon: tuple[tuple[int, int], tuple[int, int]],
+    ) -> Lowered:
+        """Meanwhile it asks for each next plane of `filters`, and for the spans needed `soon`."""
+        (rows, inner, columns), planes = sizes, prod(self.points)
+        vectors, size = -(-columns * self.itemsize // VECTOR_BYTES), planes * filters.across
+        spans = (filters.address + filters.across, size * (size > _CACHED_BYTES)), *soon
+        tiles = planes * count_tiles(rows, vectors)
+        requests = -(-max(size for _, size in spans) // (tiles * CACHE_LINE))
+        words = [planes, rows, inner, vectors, out.address, out.across, out.tile_stride, *a]
+        words += [b.address, b.across, b.tile_stride, requests]
+        words += [x for at, size in spans for x in (at, size // max(1, tiles * requests))]
+        return compiled(planes_kernel, self.memory.dtype.type, start), PlanesArguments(*words)

@@ -37,7 +37,7 @@ class Panel(NamedTuple):
     b: Int
     b_stride: Int
     out: Int
-    start: Int  # the row that the sums start from, or 0 to start from the result itself
+    start: Int  # the row that the sums start from; 0 for the result itself, or None for zeros
     columns: Int  # None if whole vectors may be written
 
 
@@ -87,10 +87,7 @@ class Tiler:
         """Sums `terms`: each is a row number in `b`, and where its factor lies for each row."""
         simd, panel = self.simd, self.panel
         targets = [panel.out + row for row in out_rows]
-        sums = [
-            [Variable(x) for x in self._row(select(panel.start == 0, target, panel.start))]
-            for target in targets
-        ]
+        sums = [[Variable(x) for x in self._start(target)] for target in targets]
         for k, factors in terms:
             b_address = panel.b + k * panel.b_stride
             b_row = list(self._row(in_register(b_address) if len(sums) == 1 else b_address))
@@ -101,6 +98,11 @@ class Tiler:
         for row, target in zip(sums, targets, strict=True):
             for total, offset, mask in zip(row, self.offsets, self.masks, strict=True):
                 simd.store(target + offset, total.value, mask)
+
+    def _start(self, target: Value) -> Iterable[Value]:
+        if (start := self.panel.start) is None:
+            return [self.simd.constant(0)] * len(self.offsets)
+        return self._row(select(start == 0, target, start))
 
     def _row(self, address: Value) -> Iterator[Value]:
         return (self.simd.load(address + offset) for offset in self.offsets)

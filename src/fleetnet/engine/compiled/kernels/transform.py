@@ -13,7 +13,7 @@ from llvmlite import ir
 from fleetnet.engine.arrays import Array
 from fleetnet.engine.compiled.cache import Kernel
 from fleetnet.engine.compiled.convolution.toom_cook import matrices
-from fleetnet.engine.compiled.processor import VECTOR_BYTES
+from fleetnet.engine.compiled.processor import VECTOR_BYTES, VECTOR_REGISTERS
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
     INT,
@@ -23,6 +23,7 @@ from fleetnet.engine.compiled.staging import (
     constant,
     in_register,
     loop,
+    progression,
     read,
     select,
     smaller,
@@ -92,17 +93,29 @@ def _transform(dtype: np.dtype[Any], variant: str, arguments: Int) -> None:
 
     source = side(stage in ("inputs", "output gradient"), axis=1)
     target = side(stage == "outputs", axis=0)
+    spare_registers = VECTOR_REGISTERS - 2 - max(across.shape)
+    in_memory = max(0, across.shape[1] - spare_registers // len(down))
+    halfway = stack_space(len(down) * across.shape[1] * VECTOR_BYTES)
     for tile in loop(0, tiles):
         sources, targets = source.visit(tile), target.visit(tile)
         for start in loop(0, channel_bytes, VECTOR_BYTES):
             # The last vector steps back over channels that are done, and so needs no mask.
             offset = smaller(start, channel_bytes - VECTOR_BYTES)
-            columns = [
-                _apply(down, [simd.load(at) for at in sources(offset, j, down.shape[1], 0)])
-                for j in range(across.shape[1])
-            ]
+            columns = []
+            for j in range(across.shape[1]):
+                column = _apply(
+                    down, [simd.load(at) for at in sources(offset, j, down.shape[1], 0)]
+                )
+                # Left to itself, LLVM would load the whole tile first, and spill twice as much.
+                for i, value in enumerate(column if j < in_memory else []):
+                    simd.store(halfway + (i * in_memory + j) * VECTOR_BYTES, value)
+                columns.append(column)
+            stored = in_register(halfway)
             for i, row in enumerate(zip(*columns, strict=True)):
-                values = list(row)
+                values = [
+                    simd.load(stored + (i * in_memory + j) * VECTOR_BYTES) for j in range(in_memory)
+                ]
+                values += row[in_memory:]
                 if stage == "outputs":  # the value at the point 1 counts once in every output
                     values[min(1, len(row) - 1)] += simd.load(bias + offset)
                 results = _apply(across, values)
@@ -155,10 +168,10 @@ class _InPlanes:
         corner, strides = self.planes.address + tile * self.planes.tile_stride, self.planes[2:]
 
         def line(offset: Value, number: int, length: int, axis: int) -> list[Value]:
-            addresses = [in_register(corner + offset + number * strides[1 - axis])]
-            while len(addresses) < length:
-                addresses.append(in_register(addresses[-1] + strides[axis]))
-            return addresses
+            start = in_register(corner + offset)
+            return progression(
+                progression(start, strides[1 - axis], number + 1)[-1], strides[axis], length
+            )
 
         return line
 
