@@ -42,3 +42,8 @@ def test_one_thread_stays_one_in_bursts_short_enough_for_ctrl_c():
     tuner = ThreadTuner(1, 1, 1e-4)
     steps_within(5, tuner, {1: 1e-3}.get)
     assert (tuner.size, tuner.steps) == (1, pytest.approx(100, abs=1))
+
+
+def test_trials_cost_little_even_when_each_step_is_slow():
+    done = steps_within(600, ThreadTuner(2, 2, 0.5), {1: 1.0, 2: 0.5}.get)
+    assert done > 0.98 * 600 / 0.5

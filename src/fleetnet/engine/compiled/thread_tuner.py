@@ -39,7 +39,9 @@ class ThreadTuner:
             self._settled, self._burst, self._wait = fastest, _TRIAL, _SHORTEST_WAIT
         elif was_trial:
             lost = seconds - steps * known[fastest]
-            self._wait = min(max(_WAIT_PER_LOSS * lost, _SHORTEST_WAIT), _LONGEST_WAIT)
+            # A trial takes a whole step, so a network with slow steps must wait longer.
+            longest = max(_LONGEST_WAIT, _WAIT_PER_LOSS * known[fastest])
+            self._wait = min(max(_WAIT_PER_LOSS * lost, _SHORTEST_WAIT), longest)
         else:
             self._wait -= seconds
         if self._wait <= 0 and self._most > 1:
