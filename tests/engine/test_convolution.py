@@ -65,14 +65,14 @@ def test_direct_products(shape, window, filters, stride, padding, dtype):
     ("tiling", "dtype"),
     [
         (((4, 3), (4, 3)), np.float32),
-        (((3, 3), (3, 3)), np.float64),
+        (((5, 3), (5, 3)), np.float64),
         (((4, 5), (4, 5)), np.float32),
         (((1, 1), (2, 4)), np.float64),
     ],
 )
 @settings(seeded, max_examples=12)
 @given(
-    shape=st.tuples(counts, sides, st.integers(1, 30), st.sampled_from([16, 19, 50])),
+    shape=st.tuples(counts, sides, st.integers(1, 30), st.sampled_from([16, 19, 64])),
     filters=st.sampled_from([16, 24, 67]),
     padding=st.integers(0, 4),
 )
@@ -85,7 +85,14 @@ def test_winograds_tilings(tiling, dtype, shape, filters, padding):
 
 @pytest.mark.parametrize(
     ("side", "channels", "stride", "tile"),
-    [(32, 32, 1, 4), (3, 128, 1, 3), (2, 512, 1, None), (32, 3, 1, None), (32, 32, 2, None)],
+    [
+        (16, 32, 1, 4),
+        (15, 32, 1, 5),
+        (3, 128, 1, 3),
+        (2, 512, 1, None),
+        (32, 3, 1, None),
+        (32, 32, 2, None),
+    ],
 )
 def test_shapes_choose_the_algorithm(side, channels, stride, tile):
     for count in (1, 50):

@@ -1,5 +1,6 @@
 """Convolution, over images and over signals, which it takes as images of one row."""
 
+from math import prod
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -88,9 +89,9 @@ class Convolutional(Weighted, abstract=True):
     def backward(self, plan: Plan, v: Arrays) -> None:
         v.delta = self.delta(plan, v)
         v.dx = gradient_at_images(plan, v.convolution, v.delta)
-        # First over the images, so that the sum runs along whole vectors.
-        by_pixel = plan.sum_rows(plan.reshape(v.delta, (len(v.x), v.delta[0].size)))
-        v.db = plan.sum_rows(by_pixel.reshape(-1, self.filters))
+        # First over the lines of pixels, so that the sum runs along whole vectors.
+        lines = plan.reshape(v.delta, (prod(v.delta.shape[:2]), prod(v.delta.shape[2:])))
+        v.db = plan.sum_rows(plan.sum_rows(lines).reshape(-1, self.filters))
         v.dW = gradient_at_filters(plan, v.convolution, v.delta)
 
 

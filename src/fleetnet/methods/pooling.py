@@ -70,35 +70,41 @@ class WindowPool(Pool, abstract=True):
 
     def forward(self, plan: Plan, v: Arrays) -> None:
         v.y = plan.reshape(v.x, (len(v.x), *spatial_shape(v.x.shape[1:], self, self.signal)))
-        v.stages = []
-        for axis in range(1, v.y.ndim - 1):
-            padded = self._padded(plan, v.y, axis)
-            v.y = plan.map(self.combine, *self._members(padded, axis))
-            v.stages.append((axis, padded, v.y))
+        axes, v.stages = tuple(range(1, v.y.ndim - 1)), []
+        # The usual squares of four values are pooled in one pass over the images.
+        is_small = self.size == self.step == 2 and not self.padding
+        for stage in [axes] if is_small else [(axis,) for axis in axes]:
+            padded = self._padded(plan, v.y, stage[0])
+            v.y = plan.map(self.combine, *self._members(padded, stage))
+            v.stages.append((stage, padded, v.y))
 
     def backward(self, plan: Plan, v: Arrays) -> None:
         v.dx = v.dy
-        for axis, padded, result in reversed(v.stages):
+        for axes, padded, result in reversed(v.stages):
             gradient = plan.array(padded.shape)
-            unreached = result.shape[axis] * self.step if self.step <= self.size else 0
-            if unreached < padded.shape[axis]:
-                plan.map(copy, 0.0, out=_along(gradient, axis, unreached))
+            for axis in axes:
+                unreached = result.shape[axis] * self.step if self.step <= self.size else 0
+                if unreached < padded.shape[axis]:
+                    plan.map(copy, 0.0, out=_along(gradient, axis, unreached))
             # Windows that overlap cannot write at once, so their later members are added after.
-            members = self._members(gradient, axis)
-            direct, later = members[: self.step], members[self.step :]
+            members, apart = self._members(gradient, axes), self.step ** len(axes)
+            direct, later = members[:apart], members[apart:]
             shares = [plan.array(member.shape) for member in later]
-            plan.map(self.share, v.dx, result, *self._members(padded, axis), out=direct + shares)
+            plan.map(self.share, v.dx, result, *self._members(padded, axes), out=direct + shares)
             for member, share in zip(later, shares, strict=True):
                 plan.map(np.add, member, share, out=member)
-            v.dx = _along(gradient, axis, self.padding, -self.padding or None)
+            v.dx = _along(gradient, axes[0], self.padding, -self.padding or None)
 
     def _places(self, length: int) -> int:
         return (length - self.size) // self.step + 1
 
-    def _members(self, x: Array, axis: int) -> list[Array]:
+    def _members(self, x: Array, axes: tuple[int, ...]) -> list[Array]:
         """The first value of every window, the second of every window, and so on."""
-        starts = x.shape[axis] - self.size + 1
-        return [_along(x, axis, i, i + starts, self.step) for i in range(self.size)]
+        members = [x]
+        for axis in axes:
+            starts, places = x.shape[axis] - self.size + 1, range(self.size)
+            members = [_along(y, axis, i, i + starts, self.step) for i in places for y in members]
+        return members
 
     def _padded(self, plan: Plan, x: Array, axis: int) -> Array:
         if not self.padding:
@@ -129,10 +135,10 @@ class AvgPool(WindowPool):
     margin: ClassVar = 0.0
 
     def combine(self, *values: Values) -> Values:
-        return reduce(add, values) * (1 / self.size)
+        return reduce(add, values) * (1 / len(values))
 
     def share(self, gradient: Values, result: Values, *values: Values) -> Values:
-        return (gradient * (1 / self.size),) * self.size
+        return (gradient * (1 / len(values)),) * len(values)
 
 
 class GlobalPool(Pool, abstract=True):

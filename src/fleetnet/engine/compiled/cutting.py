@@ -16,6 +16,8 @@ class Parts:
     """Operations that share no output, so that each can go to a thread whole."""
 
     operations: list[Any]
+    divisible: bool = True
+    """Whether each may be cut further, when there are more threads than parts."""
 
 
 def sum_of_parts(partial: list[Array], out: Array) -> list[Operation]:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.engine.arrays import Array, Operand, Shape, address, buffer_key, memory_of, overlap
+from fleetnet.engine.arrays import Array, Operand, Shape, address, memory_of, overlap
 from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges
+from fleetnet.engine.compiled.memory import buffer_key
 from fleetnet.engine.formulas import Values, copy, evaluate, trace
 from fleetnet.engine.operations import Map, Operation, Product
 from fleetnet.engine.plan import Plan
@@ -66,7 +67,9 @@ def _joined(first: Any, second: Any) -> Map | None:
     if not first or not second or not _meet_only_in_place(first, second):
         return None
     links = [_position(x, first.outputs) for x in second.inputs]
-    inputs = first.inputs + tuple(x for x, at in zip(second.inputs, links, strict=True) if at is None)
+    inputs = first.inputs + tuple(
+        x for x, at in zip(second.inputs, links, strict=True) if at is None
+    )
     kept = [i for i, x in enumerate(first.outputs) if _position(x, second.outputs) is None]
     outputs = tuple(first.outputs[i] for i in kept) + second.outputs
     if all(links[i] is None for i in second.trace.inputs):
@@ -118,7 +121,9 @@ def _is_same(a: Operand, b: Operand) -> bool:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return False
     steps = zip(a.shape, a.strides, b.strides, strict=False)
-    return (address(a), a.shape) == (address(b), b.shape) and all(n == 1 or i == j for n, i, j in steps)
+    return (address(a), a.shape) == (address(b), b.shape) and all(
+        n == 1 or i == j for n, i, j in steps
+    )
 
 
 def _position(x: Operand, among: Sequence[Operand]) -> int | None:
@@ -154,7 +159,7 @@ def _sums_by_source(plan: Plan, operations: list[Operation]) -> dict[Operation, 
 def _with_sums(
     plan: Plan, op: Any, sums: list[Product], readers: Counter[int]
 ) -> Iterator[Operation | Parts]:
-    """The `Map`, without the outputs that nothing else reads, and with the sums that it can take."""
+    """The `Map`, without the outputs that nothing reads, and with the sums that it can take."""
     places = {product: _place_of_terms(op, product) for product in sums}
     own = {product: place for product, place in places.items() if place}
     others = [product for product in sums if product not in own]
@@ -214,7 +219,9 @@ def _accumulated(
     for i, ends in enumerate(pairwise(edges)):
         part, leads = whole.rows(slice(*ends)), (lead for _, lead in sums.values())
         rows = tuple(x[i].reshape(op.shape[n:]) for x, n in zip(totals, leads, strict=True))
-        parts.append(Accumulation(formula, traced, part.inputs + rows, part.outputs + rows, part.shape))
+        parts.append(
+            Accumulation(formula, traced, part.inputs + rows, part.outputs + rows, part.shape)
+        )
     yield from (*clearing.operations, Parts(parts, divisible=False))
     for product, matrix in zip(sums, totals, strict=True):
         yield Product(product.out, plan.constant(np.ones((1, len(matrix)))), matrix)

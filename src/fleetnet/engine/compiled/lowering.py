@@ -20,6 +20,7 @@ from fleetnet.engine.arrays import (
     memory_of,
 )
 from fleetnet.engine.compiled.cache import compiled
+from fleetnet.engine.compiled.fusion import Accumulation
 from fleetnet.engine.compiled.kernels import (
     gather,
     lookup,
@@ -159,7 +160,8 @@ class Lowering(Memory):
             if extent == "element":
                 self.require_rows(operand)
         for output in op.outputs:
-            require(prod(output.shape[:-1]) == prod(op.shape[:-1]), "an output is too small")
+            is_whole = prod(output.shape[:-1]) == prod(op.shape[:-1])
+            require(is_whole or isinstance(op, Accumulation), "an output is too small")
         strides = [_broadcast_strides(operand, op.shape) for operand in operands]
         lengths, strides = self._merge_axes(op, extents, strides)
         require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")

@@ -9,7 +9,17 @@ import numpy as np
 from numba.core.ccallback import CFunc
 from numpy.lib.array_utils import byte_bounds
 
-from fleetnet.engine.arrays import SLACK, Array, Operand, Shape, address, allocate, buffer_of
+from fleetnet.engine.arrays import (
+    SLACK,
+    Array,
+    Operand,
+    Shape,
+    SparseRows,
+    address,
+    allocate,
+    buffer_of,
+    memory_of,
+)
 from fleetnet.engine.operations import Operands
 
 Lowered: TypeAlias = tuple[CFunc, Sequence[int]]
@@ -84,3 +94,7 @@ def require(condition: bool, problem: str) -> None:
 @lru_cache(maxsize=32)
 def _zeros(length: int, dtype: np.dtype[Any]) -> Array:
     return allocate((length,), dtype)
+
+
+def buffer_key(operand: Operand | SparseRows) -> int:
+    return id(buffer_of(memory_of(operand)))

@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fleetnet.engine.arrays import Array, Operand, SparseRows, buffer_of, memory_of
+from fleetnet.engine.arrays import Array, SparseRows, memory_of
 from fleetnet.engine.compiled.convolution.choice import operations_for
 from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges, row_edges, sum_of_parts
-from fleetnet.engine.compiled.memory import Routine
+from fleetnet.engine.compiled.fusion import fuse
+from fleetnet.engine.compiled.memory import Routine, buffer_key
 from fleetnet.engine.formulas import Values, add_scaled, row_sum
 from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
@@ -25,10 +26,6 @@ _NARROW = 4
 
 
 Item: TypeAlias = Operation | Routine | Parts
-
-
-def buffer_key(operand: Operand | SparseRows) -> int:
-    return id(buffer_of(memory_of(operand)))
 
 
 def live_operations(plan: Plan) -> list[Operation]:
@@ -53,8 +50,8 @@ def private_buffers(plan: Plan, operations: Iterable[Operation]) -> set[int]:
 
 def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[Item]:
     items: list[Item] = []
-    folded = None
-    for operation, following in zip(operations, [*operations[1:], None], strict=True):
+    fused, folded = fuse(plan, operations), None
+    for operation, following in zip(fused, [*fused[1:], None], strict=True):
         if operation is folded:
             continue
         if isinstance(operation, Convolution):

@@ -15,8 +15,9 @@ import numpy as np
 
 from fleetnet.engine.arrays import CACHE_LINE, Array, SparseRows, allocate, memory_of, overlap
 from fleetnet.engine.compiled.cutting import Parts, even_edges, row_edges
+from fleetnet.engine.compiled.memory import buffer_key
 from fleetnet.engine.compiled.private_buffers import separate
-from fleetnet.engine.compiled.rewrites import Item, buffer_key, private_buffers, rewrite
+from fleetnet.engine.compiled.rewrites import Item, private_buffers, rewrite
 from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
@@ -62,7 +63,7 @@ class WorkSharing:
         """Cuts a group of operations into the share of each lane."""
         leader = group[0]
         if isinstance(leader, Parts):
-            each = max(1, self.lanes // len(leader.operations))
+            each = max(1, self.lanes // len(leader.operations)) if leader.divisible else 1
             pieces = [
                 part.rows(slice(*ends))
                 for part in leader.operations

@@ -26,9 +26,9 @@ from fleetnet.engine.operations import Convolution, Operation
 from fleetnet.engine.plan import Plan
 
 # Costs are counted in multiply-adds of vectors.
-_TILE_COST = 6
-"""To transform one point of a tile, for a vector of channels."""
-_FILTER_COST = 0.4
+_TILE_COST = 1.4
+"""To transform a point of a tile, for a vector of channels and for each point along its side."""
+_FILTER_COST = 0.6
 """To transform one point of a filter, for a vector of filters: one image's share of 64."""
 _FEW_CHANNELS = 16
 _TERMS_PER_PART = 512
@@ -55,9 +55,9 @@ def best_tiling(op: Convolution) -> Tiling | None:
     costs: dict[Tiling | None, float] = {
         None: prod(len(list(links(op, axis))) for axis in (1, 2)) * channels * outputs
     }
-    for side in range(2, min(4, MOST_POINTS + 1 - max(high, wide)) + 1):
+    for side in range(2, MOST_POINTS + 2 - max(high, wide)):
         tiling = (side if high > 1 else 1, high), (side if wide > 1 else 1, wide)
-        each_tile = channels * outputs + _TILE_COST * (inputs + outputs)
+        each_tile = channels * outputs + _TILE_COST * max(points(tiling)) * (inputs + outputs)
         each_point = prod(tile_grid(tiling, op.out)) * each_tile + _FILTER_COST * channels * outputs
         costs[tiling] = prod(points(tiling)) * each_point
     return min(costs, key=costs.__getitem__)

@@ -56,7 +56,7 @@ class Winograd(Algorithm):
         yield tiles.transform("filters", channels, count, tiles.taps(filters), weights)
 
         # Each product overwrites the plane that the one before has read, which halves the room.
-        room = tiles.planes("tiles", _BLOCK_TILES, max(channels, count))
+        room = tiles.planes("tiles", _BLOCK_TILES, channels, count)
         inputs = tiles.narrowed(room._replace(address=room.address + room.across), channels)
         sums = tiles.narrowed(room, count)
         source = tiles.windows(self.source, memory.row_or_zeros(None, channels), top, left)
@@ -111,9 +111,9 @@ class _Tiles:
         edges = even_edges(self.count, -(-self.count // _BLOCK_TILES), granule=6)
         return ((first, stop - first) for first, stop in pairwise(edges))
 
-    def planes(self, name: str, rows: int, columns: int) -> Planes:
+    def planes(self, name: str, rows: int, *widths: int) -> Planes:
         """With one to spare. An odd number of lines apart, they spread over the cache's sets."""
-        pitch = row_pitch(columns * self.itemsize)
+        pitch = max(row_pitch(columns * self.itemsize) for columns in widths)
         size = (-(-rows * pitch // CACHE_LINE) | 1) * CACHE_LINE
         address = self.memory.scratch(name, (prod(self.points) + 1) * size)
         return Planes(address, pitch, self.points[1] * size, size)

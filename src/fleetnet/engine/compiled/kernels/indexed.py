@@ -6,11 +6,19 @@ import numpy as np
 
 from fleetnet.engine.arrays import CACHE_LINE
 from fleetnet.engine.compiled.cache import Kernel
-from fleetnet.engine.compiled.kernels.tiles import PANEL_VECTORS, Panel, Tiler, even_tiles, panels
+from fleetnet.engine.compiled.kernels.tiles import (
+    PANEL_VECTORS,
+    Panel,
+    Tiler,
+    even_tiles,
+    panels,
+    tile_heights,
+)
 from fleetnet.engine.compiled.processor import VECTOR_BYTES, prefetch_line
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
     Int,
+    Variable,
     loop,
     read,
     select,
@@ -51,7 +59,6 @@ def indexed_kernel(real: type) -> Kernel:
 @staged
 def _multiply(dtype: np.dtype[Any], p: IndexedArguments) -> None:
     simd, packed = Simd(dtype), stack_space(MOST_TERMS * PANEL_VECTORS * VECTOR_BYTES)
-    pace = (p.terms << 8) // p.rows
     for offset, vectors in panels((p.columns + simd.lanes - 1) // simd.lanes):
         pitch = vectors * VECTOR_BYTES
         for k in loop(0, p.terms):
@@ -63,11 +70,14 @@ def _multiply(dtype: np.dtype[Any], p: IndexedArguments) -> None:
         tiler = Tiler(dtype, Panel(packed, pitch, p.out + offset, start, columns), vectors)
         is_last = offset + pitch >= p.columns * simd.itemsize
         next_panel = p.b + select(is_last, p.b_ahead, offset + pitch)
+        asked, share = Variable(0), (p.terms * tile_heights(vectors)[0] + p.rows - 1) // p.rows
         for rows in even_tiles(p.rows, vectors):
             # Each tile asks for its share of the next panel, and for the next tile's sums.
-            for k in loop(rows[0] * pace >> 8, (rows[-1] + 1) * pace >> 8):
+            for _ in loop(0, share):
+                entry = p.term_table + 16 * smaller(asked.value, p.terms - 1)
+                asked.value += 1
                 for at in range(0, pitch, CACHE_LINE):
-                    prefetch_line(next_panel + read(p.term_table + 16 * k + 8) + at)
+                    prefetch_line(next_panel + read(entry + 8) + at)
             for row in rows:
                 later = smaller(row + len(rows), p.rows - 1)
                 prefetch_line(p.out + offset + read(p.row_table + 16 * later + 8))
