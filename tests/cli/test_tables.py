@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 
 import fleetnet as fn
 
@@ -131,3 +132,36 @@ def test_a_libsvm_query_stays_on_one_side():
     write("a.txt", [[n % 2, f"qid:{n // 10}", f"1:{n**0.5}"] for n in range(200)], " ")
     parts = fn.autofit("a.txt", valid=0.1, bags=1, epochs=1).parts
     assert sum(len(set(part.rows // 10)) for part in parts) == 20
+
+
+def test_what_files_declare_reaches_the_model(fleetnet):
+    days, sizes = pd.date_range("2021-01-01", periods=60), np.arange(60) % 7 + 1.234
+    labels = ["Abc", "abc", "null", "N/A"] * 15
+    header = (
+        '@relation r\n@attribute\twhen\tdate "yy-MM-dd"\n@attribute y {Abc,abc,null,N/A} % 4\n@data'
+    )
+    write("a.arff", [[header], *zip(days.strftime("%y-%m-%d"), labels, strict=True)])
+    stamps = days.strftime("%a %b %d 07:00:00 %Y")
+    write("b.csv", [["PAR1", "x^2", "y"], *zip(stamps, sizes, sizes > 4, strict=True)])
+    frame = {
+        "grade": pd.Categorical([1, 2] * 30),
+        "month": days.to_period("M"),
+        "at": [[x, -x] for x in sizes],
+    }
+    pd.DataFrame(frame | {"y": pd.array([1, 2, None] * 20, "Int64")}).to_parquet("c.parquet")
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("A2:A31", "North")
+        sheet.merge_range("A32:A61", "South")
+        sheet.write("A1", "region")
+        sheet.write_column("B1", ["size", *["2,5"] * 4, *sizes[4:]])
+        sheet.write_column("C1", ["y", *[0, 1] * 30])
+    for name in ("a.arff", "b.csv", "c.parquet", "d.xlsx"):
+        fleetnet(f"train {name} --bags 1 --epochs 1 --no-report")
+    a, b, c, d = (fn.load(f"runs/{name}/model.safetensors") for name in "abcd")
+    assert set(a.classes) == set(labels) and a.encoder.readings == {"when": "date"}
+    assert b.encoder.readings == {"PAR1": "date", "x^2": "number"}
+    assert list(c.encoder.readings.values()) == ["category", "date", "number", "number"]
+    assert repr(c.classes.tolist()) == "[1, 2]"
+    assert set(d.encoder.columns["region"][0].names) == {"north", "south"}
+    assert d.encoder.columns["size"][0].knots[0].max() == pytest.approx(7.234)

@@ -99,6 +99,11 @@ def test_notices_name_the_column_and_what_happened_to_it(notices):
     assert unseen.startswith("c: 2 cells") and "'z'" in unseen
 
 
+def test_cells_that_training_could_not_read_are_counted(notices):
+    learn({"a": [*"12345", "six", None]}, rows=range(6))
+    assert [str(notice)[:27] for notice in notices] == ["a: 1 cell could not be read"]
+
+
 def test_values_far_outside_trainings_range_are_counted(notices):
     encoder, _ = learn({"a": np.linspace(1.5, 2.5, 30)})
     encoder.transform({"a": [1.1, 2.0, 2.9]})

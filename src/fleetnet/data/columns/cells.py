@@ -35,12 +35,12 @@ _GAPS_AMONG_NUMBERS = (
 
 def spell(cell: Any) -> str:
     """A cell as trimmed text. 3.0 is "3", since a gap makes pandas turn integers into floats."""
+    if isinstance(cell, str):
+        return cell.strip()
     if isinstance(cell, float):
         text = f"{Decimal(repr(cell)):f}" if 1e-5 <= abs(cell) < 1 else repr(cell)
         return "" if cell != cell else text.replace("e-0", "e-").removesuffix(".0")
-    return (
-        "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell).strip()
-    )
+    return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
 def is_gap(cell: Any) -> bool:
@@ -138,27 +138,29 @@ class Cells:
         search = re.compile(pattern).search
         return self.map(lambda cell: isinstance(cell, str) and bool(search(cell)), bool)
 
-    def cast(self, to: str, pattern: str, swap: tuple[str, str] | None = None) -> Array:
-        """The fast way, for text that Arrow can read after a `swap`. Other cells give NaN.
-
-        `pattern` tells such text, and is only needed if there is other text too.
-        """
+    def cast(self, to: str, pattern: str, drop: str = "", decimal: str = ".") -> Array:
+        """The fast way, for text that fits `pattern`, less what fits `drop`. The rest gives NaN."""
         values = np.full(len(self), np.nan)
-        if self.kind != "T":
-            return values
 
         def read(chosen: Array) -> Array:
             text = (self if chosen.all() else self[chosen]).values
-            text = pc.replace_substring(text, *swap) if swap else text
+            text = pc.replace_substring_regex(text, drop, "") if drop else text
+            text = pc.replace_substring(text, ",", ".") if decimal == "," else text
             values[chosen] = to_numpy(text.cast(to))
             return values
 
-        if not swap:
+        if self.kind == "T":
+            if not drop and decimal == ".":
+                with suppress(pa.ArrowInvalid):  # most columns hold nothing else
+                    return read(self.filled)
             with suppress(pa.ArrowInvalid):
-                return read(self.filled)
-        with suppress(pa.ArrowInvalid):
-            read(self.matches(pattern))
+                read(self.matches(pattern))
         return values
+
+    def parts(self, pattern: str) -> list[Self]:
+        """Text, divided among the named groups of a pattern that fits anything."""
+        groups = pc.extract_regex(self.values, pattern).flatten()
+        return [replace(self, values=group) for group in groups]
 
     def sample(self) -> Self:
         """Enough of the filled cells to judge a column by, drawn from its whole length."""

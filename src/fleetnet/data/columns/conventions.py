@@ -35,7 +35,12 @@ class Evidence(Generic[Convention]):
 
     @classmethod
     def pool(cls, columns: Iterable[Self]) -> Self:
-        return cls(sum((column.votes for column in columns), Counter()))
+        pooled = cls()
+        for own in columns:
+            pooled = cls(
+                pooled.votes + own.votes, pooled.doubts + own.doubts, pooled.example or own.example
+            )
+        return pooled
 
     @property
     def verdict(self) -> Convention | None:

@@ -1,7 +1,7 @@
 """Dates and times as people write them, as seconds since 1970 or since midnight."""
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from math import nan
 from typing import Any
@@ -62,6 +62,7 @@ _MOMENTS = [
 ]
 """Each ends with a group for a year that follows the clock, as in Mon Mar 01 07:00:00 2021."""
 _TIME = re.compile(rf"(?=\d+:)(?P<clock>{_CLOCK}){_ZONE}")
+_IN_UTC = r"(Z|\+00:00)$"
 _ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 
 
@@ -95,12 +96,15 @@ def parse_dates(
         return moment if moment[0] == moment[0] else read_date(cell, not day_first, last_year)
 
     clocks = cells.cast("timestamp[us]", f"{_ISO}$") * 1e-6
+    if cells.kind == "T" and (rest := np.isnan(clocks) & cells.filled).any():
+        clocks[rest] = cells[rest].cast("timestamp[us]", _ISO + _IN_UTC, _IN_UTC) * 1e-6
+        offsets[rest] = 0
+        if (rest := rest & np.isnan(clocks)).any():
+            # Days and times of day recur, although the moments that they make do not.
+            days, times = cells[rest].parts(r"(?s)^(?P<day>.*?)(?:[ T_:](?P<time>\d\d?:\d\d.*))?$")
+            micro, offsets[rest] = times.map(_time_and_offset).T
+            clocks[rest] = (days.map(read)[:, 0] * 1e6 + micro) * 1e-6
     if (rest := np.isnan(clocks) & cells.filled).any():
-        clocks[rest], offsets[rest] = (
-            cells[rest].cast("timestamp[us]", f"{_ISO}Z$", ("Z", "")) * 1e-6,
-            0,
-        )
-    if (rest := rest & np.isnan(clocks)).any():
         clocks[rest], offsets[rest] = cells[rest].map(read).T
     return clocks, offsets
 
@@ -117,10 +121,13 @@ def read_time(cell: Any, is_local: bool = True) -> float:
     """Seconds since midnight, on the cell's own clock or else in UTC."""
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    if not (isinstance(cell, str | time) and (found := _TIME.fullmatch(spell(cell).lower()))):
-        return nan
-    ahead = _offset(found["zone"])
-    return _microseconds(found["clock"]) / 1e6 - (0 if is_local or ahead != ahead else ahead)
+    micro, ahead = _time_and_offset(cell)
+    return micro / 1e6 - (0 if is_local or ahead != ahead else ahead)
+
+
+def _time_and_offset(cell: Any) -> tuple[float, float]:
+    found = _TIME.fullmatch(spell(cell).lower())
+    return (_microseconds(found["clock"]), _offset(found["zone"])) if found else (nan, nan)
 
 
 def order_evidence(cells: Cells) -> Evidence[bool]:
@@ -168,7 +175,7 @@ def choose_last_year(cells: Cells, day_first: bool | None, are_past: bool) -> in
 
 @lru_cache(1 << 16)
 def _midnight(text: str, day_first: bool, last_year: int) -> float:
-    if _VERSION.fullmatch(text):
+    if _VERSION.fullmatch(text.removesuffix(",")):
         return nan
     text = re.sub(r"^((?:19|20)\d\d):?(\d\d):?(\d\d)$", r"\1 \2 \3", text)
     text = re.sub(r"(?<=^\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", "", text)  # a period, by its start

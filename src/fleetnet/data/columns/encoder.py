@@ -48,6 +48,9 @@ class Encoder:
         for reading in schema.read(table):
             features = learn_features(reading.column.kind, reading.values[rows], one_hot)
             columns[reading.column.name] = features
+            for note in reading.notes:
+                if note.kind == "unreadable":  # held-out rows are bound to hold something new
+                    notify(note.kind, note.message, note.column)
             parts += [feature(reading.values).astype(np.float32) for feature in features]
         if not parts:
             raise InputError("No column varies over the training rows: there is nothing to learn.")
@@ -63,7 +66,7 @@ class Encoder:
         matrix, left = np.empty((len(table), len(self.categories)), np.float32), 0
         for column, values, notes in self.schema.read(table):
             for note in notes:
-                notify("unreadable", note, column.name)
+                notify(note.kind, note.message, note.column)
             for feature in self.columns[column.name]:
                 matrix[:, left : left + feature.width] = feature(values).reshape(
                     len(table), feature.width

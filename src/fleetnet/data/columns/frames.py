@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -83,12 +84,15 @@ def as_cells(name: str, column: Any) -> Cells:
     elif hasattr(column, "iloc"):
         if column.dtype.name == "category":
             return _nominal(name, column.cat.categories.to_series(), column.cat.codes.to_numpy())
+        if zone := getattr(column.dtype, "tz", None):
+            cells = as_cells(name, column.dt.tz_convert(None))
+            return replace(cells, zone=pa.timestamp("us", zone).tz)
         if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
             column = column.to_numpy()
-        elif column.dtype.name.lower().startswith(("object", "period", "interval", "sparse")):
-            column = np.where(column.isna(), None, column.astype(object))
-        else:
+        elif re.match(r"(?i)str|u?int\d|float|bool|.*pyarrow", column.dtype.name):
             column = pa.array(column)
+        else:
+            column = np.where(column.isna(), None, column.astype(object))
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return _from_arrow(name, column)
     if isinstance(column, str) or not hasattr(column, "__iter__"):
@@ -117,6 +121,8 @@ def _from_arrow(name: str, column: Any) -> Cells:
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         column = column.cast(pa.large_string())
         column = column.fill_null("") if column.null_count else column
+    elif types.is_time(kind):
+        column = column.cast(pa.time32("s"), safe=False)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if types.is_large_string(column.type):

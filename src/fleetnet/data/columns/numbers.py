@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -29,6 +28,7 @@ _SPACING = re.compile(r"[\s'\u2019]")
 _SPACED = re.compile(rf"[+-]?\d{{1,3}}({_SPACING.pattern}\d{{3}})+([.,]\d*)?")
 _CURRENCIES = "$¢£¤¥֏؋৳฿៛\u20a0-\u20cf"
 _ORNAMENT = re.compile(rf"\s*(?:(?:US|R)?[{_CURRENCIES}]|%|\b(?:USD|EUR|GBP|CHF)\b)\s*|^'|\s+$")
+_NEGATIVE = re.compile(r"[\u2212\u2013](.*)|\(-?(.*)\)|-?(.*\d)-")
 _UNIT = re.compile(r"[\W\d]*\d\s*((?:[^\W\d_]|°)(?:[^\W\d_]|[°/]){0,9}\.?)")
 
 
@@ -52,9 +52,14 @@ def parse_numbers(cells: Cells, decimal: DecimalMark | None = None, unit: str = 
     if cells.kind in "biuf":
         values = cells.values.astype(float)
     else:
-        values = cells.cast(
-            "float64", PLAIN[decimal or "."], (",", ".") if decimal == "," else None
-        )
+        mark = decimal or "."
+        values = cells.cast("float64", PLAIN[mark], decimal=mark)
+        if cells.kind == "T" and (rest := np.isnan(values) & cells.filled).any():
+            digits = rf"(\d+([{mark}]\d+)?|{_GROUPED[mark].pattern.removeprefix('[+-]?')})"
+            usual = rf"^ ?(-?[$€£]?|[$€£]-){digits} ?([€%]|{re.escape(unit)}) ?$"
+            ornaments = rf"{re.escape(unit)} ?$|[^-\d{mark}]"
+            values[rest] = cells[rest].cast("float64", usual, ornaments, mark)
+            values[rest] /= np.where(cells[rest].matches("%"), 100, 1)
         if (rest := np.isnan(values) & cells.filled).any():
             values[rest] = cells[rest].map(partial(read_number, decimal=decimal, unit=unit))
     values[np.isinf(values)] = nan
@@ -70,11 +75,18 @@ def plain_numbers(cells: Cells) -> Array:
 
 def decimal_evidence(cells: Cells, unit: str = "") -> Evidence[DecimalMark]:
     """Only text has a say: a number that is typed as one keeps its value."""
-    # Most cells are such as 0.5 or 2.25, and need no closer look.
-    has_point = cells.matches(r"^[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))$")
-    others = cells[cells.matches("[.,]") & ~has_point]
-    evidence = Evidence.weigh(others, lambda text, mark: _written(text, mark, unit), *_OTHER_MARK)
-    return replace(evidence, votes=evidence.votes + Counter({".": int(has_point.sum())}))
+    if cells.kind not in "TO":
+        return Evidence()
+    # Most cells are such as 0.5, 2.25 or 1.125, and need no closer look.
+    is_plain = cells.matches(r"^[+-]?\d*\.\d+$")
+    doubtful = cells[is_plain & cells.matches(r"^[+-]?[1-9]\d{0,2}\.\d{3}$")]
+    example = "".join(doubtful[np.arange(len(doubtful))[:1]].to_list())
+    plain = Evidence[DecimalMark](
+        Counter({".": int(is_plain.sum()) - len(doubtful)}), len(doubtful), example
+    )
+    others = cells[cells.matches("[.,]") & ~is_plain]
+    written = Evidence.weigh(others, lambda text, mark: _written(text, mark, unit), *_OTHER_MARK)
+    return Evidence.pool([plain, written])
 
 
 def choose_decimal(
@@ -113,8 +125,8 @@ def _plain(text: str, decimal: DecimalMark) -> float:
 def _written(text: str, decimal: DecimalMark, unit: str) -> float:
     bare = unicodedata.normalize("NFKC", text).strip()
     bare = _ORNAMENT.sub("", bare.removesuffix(unicodedata.normalize("NFKC", unit)))
-    if bare[:1] in "\u2212\u2013" or bare[-1] == "-" or bare[0] + bare[-1] == "()":
-        bare = "-" + bare.strip("()-\u2212\u2013") if bare[:1] + bare[-1:] != "--" else ""
+    if negative := _NEGATIVE.fullmatch(bare):
+        bare = "-" + "".join(negative.groups(""))
     if _SPACED.fullmatch(bare):
         bare = _SPACING.sub("", bare)
     if _GROUPED[decimal].fullmatch(bare):

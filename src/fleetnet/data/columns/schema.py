@@ -19,13 +19,14 @@ from fleetnet.data.columns.table import Key, Table, counted, listing
 from fleetnet.data.columns.types import Boolean, Category, Column, LeftOut, Number, Peers, Values
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.notices import Notice, NoticeKind
 
 
 class Reading(NamedTuple):
     column: Column
     values: Values
-    notes: list[str]
-    """What could not be read, or is newly empty. `Encoder` makes notices of them."""
+    notes: list[Notice]
+    """What could not be read, is newly empty, or has changed its convention."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Schema:
         @cache
         def peers(convention: Hashable) -> Evidence[Any]:
             alike = (column for column in self.used if column.convention == convention)
-            return Evidence.pool(column.evidence(cells(column)) for column in alike)
+            return Evidence(Evidence.pool(x.evidence(cells(x)) for x in alike).votes)
 
         def read(column: Column) -> Reading:
             return _read(column, cells(column), table, partial(peers, column.convention))
@@ -101,12 +102,12 @@ class Schema:
 
     def apply(self, data: Any) -> tuple[dict[str, Array], list[str]]:
         """All that `read` gives, at once: an array for each column, and the notes."""
-        arrays, notes = {}, []
+        arrays, notes = {}, list[str]()
         for column, values, own in self.read(data):
             arrays[column.name] = (
                 values.map(lambda key: key, object) if isinstance(values, Coded) else values
             )
-            notes += [f"{column.name}: {note}" for note in own]
+            notes += map(str, own)
         return arrays, notes
 
     def newly_varying(self, table: Table) -> list[str]:
@@ -116,7 +117,7 @@ class Schema:
             if not isinstance(column, LeftOut) or column.reason not in ("empty", "constant"):
                 continue
             if name := table.match(column.name):
-                cells = [column.cell, *table.column(name).coded().levels]
+                cells = [column.cell, *table.column(name).sample().coded().levels]
                 keys = {_key(cell) for cell in cells if not is_gap(cell)}
                 if len(keys) > (column.reason == "constant"):
                     names.append(column.name)
@@ -201,19 +202,20 @@ def _key(cell: Any) -> Any:
 def _read(learnt: Column, cells: Cells, table: Table, peers: Peers) -> Reading:
     column = learnt.suited_to(cells, table, peers)
     values = column.parse(cells)
-    notes = []
+    notes: dict[NoticeKind, str] = {}
     if column.describe() != learnt.describe():
-        notes.append(f"read as '{column.describe()}', where training had '{learnt.describe()}'")
+        notes["guessed"] = (
+            f"read as '{column.describe()}', where training had '{learnt.describe()}'"
+        )
     if (is_lost := missing(values)).any():
         lost = cells[is_lost]
-        unread = lost.without_gaps().to_list()
-        if unread:
-            notes.append(
+        if unread := lost.without_gaps().to_list():
+            notes["unreadable"] = (
                 f"{counted(len(unread), 'cell')} could not be read as a {column.kind}, such as "
                 f"{spell(unread[0])[:40]!r}, and went in as empty"
             )
         if len(lost) > len(unread) and not column.has_gaps:
-            notes.append(f"{counted(len(lost) - len(unread), 'empty cell')}; training had none")
+            notes["unseen"] = f"{counted(len(lost) - len(unread), 'empty cell')}; training had none"
         elif len(lost) == len(cells) > 1 and not unread:
-            notes.append("every cell is empty")
-    return Reading(learnt, values, notes)
+            notes["unseen"] = "every cell is empty"
+    return Reading(learnt, values, [Notice(kind, x, column.name) for kind, x in notes.items()])
