@@ -60,6 +60,8 @@ class Dataset:
     """Each row's position in its source, if some of the source's rows are not in the arrays."""
     files: Array | None = None
     """For pictures, the file that each row came from."""
+    scales_bytes: bool = False
+    """Whether X is images of uint8 that stand for 0 to 1. They stay bytes, to save memory."""
     origin: str = "rows"
     """Follows the count when a score says what it rests on: "test rows of mnist"."""
     caveat: str = ""
@@ -147,6 +149,12 @@ class Dataset:
     def is_part_of(self, other: "Dataset") -> bool:
         """Whether both are subsets of the same arrays."""
         return self.selection is not None and self.X is other.X and self.y is other.y
+
+    def with_float_pixels(self) -> Self:
+        """With images of bytes turned into the numbers from 0 to 1 that they stand for."""
+        if not (self.is_images and self.X.dtype == np.uint8):
+            return self
+        return replace(self, X=np.divide(self.X, 255, dtype=np.float32), scales_bytes=False)
 
     def without_weightless_rows(self) -> Self:
         return self.subset(rows_with_weight(self.rows, self.weights))

@@ -79,6 +79,10 @@ def _from_format_1(
 
 def _write_inputs(inputs: Inputs) -> tuple[Description, NamedArrays]:
     arrays = _scaling_arrays("inputs", inputs.scaling)
+    if inputs.bounds is not None:
+        # Pixels all have the same.
+        is_shared = (inputs.bounds == inputs.bounds[:, :1]).all()
+        arrays["inputs.bounds"] = inputs.bounds[:, :1] if is_shared else inputs.bounds
     description: Description = {
         "input_shape": list(inputs.shape),
         "input_names": inputs.names,
@@ -95,11 +99,12 @@ def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
     shape, encoder = tuple(description["input_shape"]), None
     _require(shape and all(type(n) is int and n > 0 for n in shape), "the shape of the inputs")
     if "encoder" in description:
-        from fleetnet.data.columns.encoder import Encoder  # Polars is slow to load
+        from fleetnet.data.columns.encoder import Encoder  # Arrow is slow to load
 
         encoder = Encoder.from_data(description["encoder"], arrays)
         _require(shape == (len(encoder.categories),), "the encoding")
     names, level = description.get("input_names"), description.get("input_level")
+    bounds = arrays.get("inputs.bounds")
     return Inputs(
         shape,
         _read_scaling("inputs", arrays, prod(shape)),
@@ -107,6 +112,7 @@ def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
         None if level is None else float(level),
         bool(description.get("scales_bytes")),
         encoder,
+        None if bounds is None else np.broadcast_to(bounds, (2, prod(shape))),
     )
 
 

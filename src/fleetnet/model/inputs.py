@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 from fleetnet.data.arrays import REALS, as_numbers, column_names, is_sparse, root_mean_square
 from fleetnet.data.scaling import Scaling
 
-if TYPE_CHECKING:  # it imports Polars, which only a table needs
-    from fleetnet.data.columns.encoder import Encoder
-
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -18,6 +15,10 @@ import numpy as np
 from fleetnet.engine import Array, Plan, Shape, Stream
 from fleetnet.errors import InputError
 
+if TYPE_CHECKING:  # it imports Arrow, which only a table needs
+    from fleetnet.data.columns.encoder import Encoder
+
+_MOST_NOTICES = 5
 _FRACTIONS, _BYTES = 2, 16
 """Pixels from 0 to 1 have a level below the first, and those from 0 to 255 one above the second."""
 
@@ -34,6 +35,8 @@ class Inputs:
     scales_bytes: bool = False
     """Whether uint8 images are divided by 255, because training's images ran from 0 to 1."""
     encoder: "Encoder | None" = None
+    bounds: Array | None = None
+    """Two rows: for each column, the values below and above which prediction gives a notice."""
 
     @property
     def features(self) -> dict[str, slice]:
@@ -64,16 +67,46 @@ class Inputs:
         if is_sparse(X) and self.scaling is not None:
             raise InputError(f"A model that standardises needs a dense {name}: use .toarray().")
         if len(shape) > 1 or (len(self.shape) > 1 and not is_sparse(X)):
-            X = np.divide(X, 255, dtype=np.float32) if self.scales_bytes and X.dtype == "u1" else X
-            require_same_units(X, self.level, name)
+            self.require_same_units(X, name)
         return X if X.ndim == 2 else X.reshape(len(X), -1)
+
+    def unit_of(self, X: Any) -> float:
+        """What a value of 1 in X stands for."""
+        return 1 / 255 if self.scales_bytes and X.dtype == np.uint8 else 1.0
+
+    def require_same_units(self, images: Array, name: str) -> None:
+        """Refuses 0 to 255 for 0 to 1, or the reverse. A network would answer, and wrongly."""
+        if self.level is None or self.unit_of(images) != 1:
+            return
+        is_too_large = self.level <= _FRACTIONS and root_mean_square(images) > _BYTES
+        if is_too_large or (self.level > _FRACTIONS and 0 < images.max() <= 1):
+            raise InputError(
+                f"The values of {name} reach {images.max():.3g}, but training's were "
+                f"{'far smaller' if is_too_large else 'far larger'}. "
+                "Give both in the same units; pictures and files of uint8 are read as 0 to 1."
+            )
+
+    def notify_of_outliers(self, matrix: Any) -> None:
+        """Counts the values beyond `bounds`, in the few columns that have the most."""
+        assert self.bounds is not None
+        counts, (low, high) = np.zeros(matrix.shape[1], int), self.bounds / self.unit_of(matrix)
+        for part in chunks(*matrix.shape):
+            block = matrix[part].toarray() if is_sparse(matrix) else matrix[part]
+            counts += ((block < low) | (block > high)).sum(axis=0)
+        names = self.names or range(len(counts))
+        found = {"X": counts.sum()} if len(self.shape) > 1 else dict(zip(names, counts, strict=True))
+        for name in sorted(found, key=found.__getitem__, reverse=True)[:_MOST_NOTICES]:
+            if found[name]:
+                notify("drift", f"{found[name]:,} of its values lie far outside training's range", str(name))
 
     def gather(self, plan: Plan, matrix: Any, rows: Stream) -> Any:
         """Plans the fetching and scaling of a batch."""
-        if self.scaling is None:
+        unit, width = self.unit_of(matrix), matrix.shape[1]
+        if self.scaling is None and unit == 1:
             batch = plan.gather(matrix, rows)
         else:
-            batch = plan.gather(matrix, rows, self.scaling.centre, 1 / self.scaling.spread)
+            centre, spread = self.scaling or (np.zeros(width), np.ones(width))
+            batch = plan.gather(matrix, rows, centre / unit, unit / spread)
         return plan.reshape(batch, (*rows.shape, *self.shape))
 
 
@@ -95,14 +128,3 @@ def require_names(
             )
 
 
-def require_same_units(images: Array, level: float | None, name: str) -> None:
-    """Refuses 0 to 255 for 0 to 1, or the reverse. A network would answer them, and wrongly."""
-    if level is None:
-        return
-    is_too_large = level <= _FRACTIONS and root_mean_square(images) > _BYTES
-    if is_too_large or (level > _FRACTIONS and 0 < images.max() <= 1):
-        raise InputError(
-            f"The values of {name} reach {images.max():.3g}, but training's were "
-            f"{'far smaller' if is_too_large else 'far larger'}. "
-            "Give both in the same units; pictures and files of uint8 are read as 0 to 1."
-        )

@@ -71,6 +71,8 @@ def prepare_problem(
     """A member to `start` from keeps its encoding, its scaling and its labels."""
     is_table = recipe.encoding is not None if start is None else start.inputs.encoder is not None
     data = data.converted(is_table=is_table).without_weightless_rows()
+    if data.scales_bytes and (as_in_format_1 or (start and not start.inputs.scales_bytes)):
+        data, valid = data.with_float_pixels(), valid and valid.with_float_pixels()
     name = inference.task_name(recipe, data) if start is None else start.task.name
     splitter = Splitter.of(data, name, recipe.seed, inference.ignored_columns(recipe))
     splitter = splitter.ignoring_copies() if as_in_format_1 else splitter
@@ -138,8 +140,10 @@ def _learn_inputs(recipe: Recipe, seen: Dataset) -> tuple[Inputs, Any]:
     if is_sparse(matrix):
         return inputs, matrix
     are_fractions = seen.is_images and matrix.dtype.kind == "f" and matrix.max() <= 1
-    level = root_mean_square(matrix, seen.rows)
-    return replace(inputs, level=level, scales_bytes=bool(are_fractions)), matrix
+    inputs = replace(inputs, scales_bytes=seen.scales_bytes or bool(are_fractions))
+    unit, are_pixels = inputs.unit_of(matrix), seen.is_images and not are_signals(seen)
+    bounds = unit * wide_bounds(matrix, seen.rows, is_shared=are_pixels)
+    return replace(inputs, level=unit * root_mean_square(matrix, seen.rows), bounds=bounds), matrix
 
 
 def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
@@ -154,16 +158,16 @@ def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
 def _learn_scalings(
     recipe: Recipe, inputs: Inputs, task: Task, seen: Dataset, as_in_format_1: bool
 ) -> tuple[Inputs, Task]:
-    def fit(matrix: Array, noise: float = 0.0) -> Scaling:
-        scaling = Scaling.fit(matrix, seen.rows, seen.weights)
-        return scaling if as_in_format_1 else scaling.tempered(matrix, seen.rows, noise)
+    def fit(matrix: Array, noise: float = 0.0, unit: float = 1.0) -> Scaling:
+        scaling = Scaling.fit(matrix, seen.rows, seen.weights, unit)
+        return scaling if as_in_format_1 else scaling.tempered(matrix, seen.rows, noise, unit)
 
     scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(seen.X))
     # Encoded columns have their scale already, and the numbers of categories must stay whole.
     has_categories = isinstance(first := recipe.layers[0], Embedding) and any(first.categories)
     if scales_inputs and inputs.encoder is None and not has_categories:
         noise = math.hypot(*(each.std for each in recipe.augment if isinstance(each, Noise)))
-        inputs = replace(inputs, scaling=fit(seen.X, noise))
+        inputs = replace(inputs, scaling=fit(seen.X, noise, inputs.unit_of(seen.X)))
     if scales_targets and isinstance(task, Regression):
         task = replace(task, scaling=fit(task.encode(seen.y)))
     return inputs, task

@@ -72,8 +72,8 @@ def _expected(data: Dataset, task: TaskName) -> Expected:
     has_labels = task == "classification" and as_labels(data.y).ndim == 1
     classes = np.unique(data.y) if has_labels else None
     if not data.is_table:
-        level = root_mean_square(data.X) if isinstance(data.X, np.ndarray) else None
-        return Expected(task, classes, data.X.shape[1:], level)
+        level = root_mean_square(data.X) / (255 if data.scales_bytes else 1) if data.is_images else None
+        return Expected(task, classes, Inputs(data.X.shape[1:], None, None, level, data.scales_bytes))
     from fleetnet.workflow.table_loading import preview_schema  # Polars is slow to load
 
     return Expected(task, classes, schema=preview_schema(data.X))

@@ -37,15 +37,19 @@ class Expected:
 
     task: TaskName | None = None
     classes: Array | None = None
-    shape: Shape | None = None
-    level: float | None = None
+    inputs: Inputs | None = None
+    """For arrays."""
     schema: "Schema | None" = None
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.inputs.shape if self.inputs else None
 
     @classmethod
     def by(cls, model: Model) -> Self:
         if model.encoder is not None:
             return cls(model.task.name, model.classes, schema=model.encoder.schema)
-        return cls(model.task.name, model.classes, model.inputs.shape, model.inputs.level)
+        return cls(model.task.name, model.classes, model.inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,17 +161,21 @@ def _load_arrays(
         return None
     if parts.train.is_images and expected.schema is not None:
         raise InputError(f"The model takes a table, but {given} holds images.")
-    shape = expected.shape or ()
-    if len(shape) > 1 and parts.train.X.shape[1:] == (prod(shape),):
-        # Flat rows for a model of images are images, whose bytes must be scaled as usual.
-        images = {
-            k: replace(x, X=standard_images(x.X.reshape(-1, *shape)))
-            for k, x in parts.by_name.items()
-        }
-        parts = Parts(**images)
-    if parts.train.is_images:
-        require_same_units(parts.train.X, expected.level, str(given) if is_path(given) else "X")
-    return parts
+    return Parts(**{name: _as_expected(x, parts.train, expected.inputs) for name, x in parts.by_name.items()})
+
+
+def _as_expected(data: Dataset, training: Dataset, inputs: Inputs | None) -> Dataset:
+    """Images of bytes stand for 0 to 1. They stay bytes if the model can take them so."""
+    if inputs and len(inputs.shape) > 1 and data.X.shape[1:] == (prod(inputs.shape),):
+        data = replace(data, X=data.X.reshape(-1, *inputs.shape))
+    if not data.is_images:
+        return data
+    takes_bytes = inputs.scales_bytes if inputs else training.X.dtype == np.uint8
+    data = replace(data, scales_bytes=data.X.dtype == np.uint8)
+    data = data if takes_bytes else data.with_float_pixels()
+    if inputs:
+        inputs.require_same_units(data.X, "the images")
+    return data
 
 
 def _is_pair(given: Any) -> bool:

@@ -151,12 +151,11 @@ BY_NAME = {
 
 
 def needs_standardizing(data: Dataset) -> bool:
-    """Arrays do, unless they are images in the usual units. A table's encoding scales it,
-    and a sparse matrix would become dense."""
+    """Arrays do, unless they are images in the usual units, or sparse and so would become dense."""
+    if not data.is_images:
+        return not (data.is_table or is_sparse(data.X))
     low, high = _USUAL_BRIGHTEST
-    return not (
-        data.is_table or is_sparse(data.X) or (data.is_images and low <= data.X.max() <= high)
-    )
+    return not low <= data.X.max() / (255 if data.scales_bytes else 1) <= high
 
 
 def _head(has_classes: bool) -> tuple[Layer, ...]:
