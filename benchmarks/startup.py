@@ -8,12 +8,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cases import Case
+from benchmarks.cases import LENET, Case
 from benchmarks.interleave import best_seconds, print_row
 
 RECIPES = [
     Case("784-512-10, dropout 0.2", "mnist", (512,), 125, 400, dropout=0.2),
-    Case("LeNet-5", "mnist", (120, 84), 125, 400, convolutional=True),
+    Case("LeNet-5", "mnist", (120, 84), 125, 400, front=LENET),
 ]
 FIRST_FIT = """
 import numpy as np, fleetnet as fn

@@ -64,11 +64,13 @@ def map_on_threads(
     return answers
 
 
-def map_lazily(work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def map_lazily(
+    work: Callable[[Item], Answer], items: Iterable[Item], few: int = 0
+) -> Iterator[Answer]:
     """`map_on_threads`, a few items at a time, so that only a few answers wait in memory."""
     remaining, threads = iter(items), min(available_cores(), 4)
-    while few := list(islice(remaining, 2 * threads)):
-        yield from map_on_threads(work, few, threads)
+    while some := list(islice(remaining, few or 2 * threads)):
+        yield from map_on_threads(work, some, threads)
 
 
 def stop_if_cancelled() -> None:

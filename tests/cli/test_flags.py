@@ -127,7 +127,7 @@ def test_help_imports_nothing_heavy():
         assert main(["--help"]) == 0 and "numpy" not in sys.modules
         for name in "train predict evaluate cv sweep prune export".split():
             assert main([name, "--help"]) == 0
-        heavy = {"numba", "scipy", "sklearn", "polars", "pandas", "matplotlib", "PIL", "pooch"}
+        heavy = {"numba", "scipy", "sklearn", "pyarrow", "pandas", "matplotlib", "PIL", "pooch"}
         assert not heavy & set(sys.modules), heavy & set(sys.modules)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)

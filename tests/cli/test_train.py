@@ -17,7 +17,7 @@ def test_mnist_with_no_options():
         import sys
         from fleetnet.cli import main
         assert main(["train", "mnist", "--json"]) == 0
-        assert not {"sklearn", "polars", "pandas", "scipy.stats"} & set(sys.modules)
+        assert not {"sklearn", "pyarrow", "pandas", "scipy.stats"} & set(sys.modules)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()

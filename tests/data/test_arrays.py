@@ -44,12 +44,12 @@ def test_three_parts(read):
     assert [len(part.y) for part in data.by_name.values()] == [4, 3, 2]
 
 
-def test_bytes_are_scaled_and_channels_go_last(read):
+def test_bytes_stay_bytes_and_channels_go_last(read):
     images = np.zeros((4, 3, 8, 9), np.uint8)
     images[:, 2] = 51
     data = read(X=images, y=Y)
     assert (data.train.is_images, data.train.X.shape) == (True, (4, 8, 9, 3))
-    np.testing.assert_allclose(data.train.X[0, 0, 0], [0, 0, 0.2])
+    np.testing.assert_allclose(data.train.X[0, 0, 0], [0, 0, 51])
 
 
 @pytest.mark.parametrize(

@@ -71,14 +71,14 @@ def test_a_boastful_header_allocates_nothing(tmp_path, lengths, cause):
     assert peak < 5e6
 
 
-def test_a_folder_gives_scaled_parts_and_ignores_strays_and_packed_twins(tmp_path):
+def test_a_folder_gives_parts_of_bytes_and_ignores_strays_and_packed_twins(tmp_path):
     images, labels = write_set(tmp_path, "train", 6)
     write_set(tmp_path, "train", 6, bytes, "")
     write_set(tmp_path, "t10k", 3)
     (tmp_path / "labels.txt").write_text("0 T-shirt")
     (tmp_path / "._train-images-idx3-ubyte").write_text("left by macOS")
     data = read_arrays(str(tmp_path))
-    np.testing.assert_array_equal(data.train.X, images.astype("f4") / 255, strict=True)
+    np.testing.assert_array_equal(data.train.X, images, strict=True)
     assert data.train.y.tolist() == labels.tolist()
     assert (len(data.test.X), data.valid, data.train.is_images) == (3, None, True)
 
@@ -89,7 +89,7 @@ def test_emnist_is_turned_upright_and_its_sets_are_told_apart(tmp_path):
     with pytest.raises(InputError, match="several data sets"):
         read_arrays(str(tmp_path))
     X, y = read_arrays(str(tmp_path / "emnist-letters-train-images-idx3-ubyte.gz")).train
-    np.testing.assert_allclose(X * 255, images.transpose(0, 2, 1), rtol=1e-6)
+    np.testing.assert_allclose(X, images.transpose(0, 2, 1), rtol=1e-6)
     assert y.tolist() == labels.tolist()
 
 

@@ -27,7 +27,7 @@ def test_classes_come_from_folders_and_strays_are_counted(notices, tmp_path, put
     data = read_arrays(str(tmp_path))
     assert data.train.y.tolist() == ["cat", "cat", "dog"]
     assert data.train.files.tolist() == ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp"]
-    np.testing.assert_array_equal(data.train.X, np.full((3, 4, 6), 0.2, "f4"), strict=True)
+    np.testing.assert_array_equal(data.train.X, np.full((3, 4, 6), 51, "u1"), strict=True)
     assert notices[0].message.startswith("Left out 2 files")
 
 
@@ -58,7 +58,7 @@ def test_a_camera_s_rotation_is_applied(put):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be shown turned clockwise
     path = put("a.png", Image.fromarray(np.rot90(upright)), exif=exif)
-    np.testing.assert_allclose(read_arrays(path).train.X[0] * 255, upright, atol=1e-4)
+    np.testing.assert_allclose(read_arrays(path).train.X[0], upright, atol=1e-4)
 
 
 def test_a_model_s_shape_sets_size_and_colour(put):
@@ -124,7 +124,7 @@ def test_a_tiff_of_any_depth_runs_from_black_to_white(kind, tmp_path):
     for photometric in [1, 0] if kind in ("u1", "u2", "f4") else [1]:
         content = tiff(samples, bits, photometric, {"i": 2, "f": 3}.get(kind[0], 1))
         (tmp_path / "a.tif").write_bytes(content)
-        X = read_arrays(str(tmp_path / "a.tif")).train.X
+        X = read_arrays(str(tmp_path / "a.tif")).train.with_float_pixels().X
         np.testing.assert_allclose(X.ravel(), grey if photometric else 1 - grey, atol=0.004)
 
 

@@ -185,7 +185,7 @@ def test_importance_is_the_rise_that_a_linear_model_implies():
 def test_a_report_needs_neither_pyplot_nor_scikit_learn():
     code = "import sys, fleetnet.reports.report; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"matplotlib.pyplot", "sklearn", "scipy.stats", "polars"} & set(loaded)
+    assert not {"matplotlib.pyplot", "sklearn", "scipy.stats", "pyarrow"} & set(loaded)
 
 
 def test_bad_arguments_leave_an_earlier_report_as_it_was(model, tmp_path):

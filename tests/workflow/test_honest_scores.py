@@ -9,6 +9,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import fleetnet as fn
+from fleetnet.notices import collecting
 from fleetnet.training.problem import prepare_problem
 
 QUICK = {"bags": 2, "hidden": 32}
@@ -149,3 +150,37 @@ def test_class_weights_move_the_decision_and_not_the_probabilities():
     rows = result.parts.test.rows
     assert result.test.headline.value == pytest.approx(decided[rows][y[rows]].mean())
     assert result.test.estimates["accuracy"].baseline == pytest.approx(1 - y[rows].mean())
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_values_far_outside_training_s_range_are_counted(rows, standardize, notices):
+    X, y = COINS[0][:200, :3], COINS[1][:200]
+    recipe = fn.Recipe([fn.Output()], epochs=1, standardize=standardize)
+    model = fn.Model.from_bytes(fn.train(recipe, frame_of(X), y).to_bytes())
+    usual = np.resize(X, (rows, 3))
+    model.predict(1.2 * usual)
+    assert not notices
+    odd = usual.copy()
+    odd[::3, 1] = 60
+    model.predict(odd)
+    assert [(notice.kind, notice.column) for notice in notices] == [("drift", "x1")]
+    assert notices[0].message.startswith(f"{len(odd[::3]):,} of")
+    with collecting() as later:
+        model.predict(usual[: rows // 2 + 1])
+    assert not later
+    with pytest.raises(fn.InputError, match="holds nan"):
+        model.predict(usual * np.nan)
+
+
+def test_class_weights_are_divided_out_in_averages_and_in_onnx(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, y = COINS[0][:200].astype(np.float32), COINS[1][:200]
+    recipes = (fn.Recipe([fn.Output()], epochs=1, class_weight={1: weight}) for weight in (3, 1))
+    models = [fn.train(recipe, X, y) for recipe in recipes]
+    alike = fn.average([models[1], models[0]], weights=[0.5, 0.5]).predict_proba(X)
+    np.testing.assert_allclose(alike, np.mean([m.predict_proba(X) for m in models], 0), atol=1e-6)
+    fn.export_onnx(models[0], tmp_path / "model.onnx")
+    labels, chances = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"X": X})
+    np.testing.assert_allclose(chances, models[0].predict_proba(X), atol=1e-6)
+    assert labels.tolist() == models[0].predict(X).tolist()

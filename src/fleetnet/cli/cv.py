@@ -50,7 +50,7 @@ def _to_data(done: CrossValidated) -> dict[str, Any]:
     def scores(of: CrossValidation) -> dict[str, Any]:
         return {"scores": of.scores.tolist(), "mean": of.mean, **estimates_data(of.estimates)}
 
-    result, comparison, curve, source, seconds, folder = done
+    result, comparison, curve, source, seconds, folder, notices = done
     rows = source.parts.train.count + source.rows_without_target
     data: dict[str, Any] = {
         "task": result.models[0].task.name,
@@ -58,6 +58,7 @@ def _to_data(done: CrossValidated) -> dict[str, Any]:
         "seconds": seconds,
         "out": str(folder),
     }
+    data["notices"] = list(map(asdict, notices))
     data |= {"folds": len(result.folds), "scored_on": result.scored_on, **scores(result)}
     if comparison is not None:
         test = {name: getattr(comparison, name) for name in ("difference", "interval", "p_value")}

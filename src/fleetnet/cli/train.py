@@ -2,7 +2,6 @@
 
 from math import prod
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -10,6 +9,7 @@ from cyclopts import Parameter
 from fleetnet.cli.options import FolderFlags, Json, ReadFlags, SplitFlags, Switch, Threads
 from fleetnet.cli.recipe_flags import RecipeFlags
 from fleetnet.cli.text import assessment_data, print_estimates, print_json, print_line, result_data
+from fleetnet.evaluation.checks import model_validation
 from fleetnet.model.model import Model
 from fleetnet.workflow.autofit import autofit
 from fleetnet.workflow.options import FolderOptions, ReadOptions, SplitOptions
@@ -21,6 +21,7 @@ def train(
     /,
     *,
     start: Annotated[Path | None, Parameter("--from", metavar="MODEL")] = None,
+    time_limit: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
     resume: Switch = False,
     threads: Threads = None,
     flags: RecipeFlags = RecipeFlags(),
@@ -34,12 +35,15 @@ def train(
     Args:
         data: mnist, fashion-mnist, a table, a .npz file, or a folder of pictures or IDX files.
         start: A saved model to train on from. Its recipe is the one to start from.
+        time_limit: Scale the length of training, and the width of a preset, to fill these seconds.
         resume: Finish an interrupted run, with the weights that it would have ended with.
     """
     preset, recipe, settings = flags.choice
     options: dict[str, Any] = vars(split) | vars(read) | vars(output) | {"out": output.out or True}
     options |= {"preset": preset, "recipe": recipe, "set": settings, "threads": threads}
-    result = autofit(data, start=start, resume=resume, progress=True, **options)
+    result = autofit(
+        data, start=start, time_limit=time_limit, resume=resume, progress=True, **options
+    )
     if json:
         print_json(result_data(result) | _to_data(result))
         return
@@ -63,14 +67,12 @@ def _to_data(result: Result) -> dict[str, Any]:
 
 
 def _inner_validation(model: Model) -> dict[str, Any] | None:
-    """The mean score of a model's networks on the rows that each held out for itself."""
-    if not model.history.valid_loss:
+    if (score := model_validation(model)) is None:
         return None
-    kept = [(h, h.best_epoch - 1 if model.recipe.early_stopping else -1) for h in model.histories]
-    error = fmean(history.valid_error[epoch] for history, epoch in kept)
-    figure = {"rmse": error} if model.task.name == "regression" else {"accuracy": 1 - error}
+    is_regression = model.task.name == "regression"
+    figure = {"rmse": score.error} if is_regression else {"accuracy": 1 - score.error}
     return {
-        "loss": fmean(history.valid_loss[epoch] for history, epoch in kept),
+        "loss": score.loss,
         **figure,
         "scored_on": "the training rows that each network held out",
     }

@@ -126,7 +126,12 @@ def as_labels(y: Any, name: str = "y") -> Array:
 def distinct(labels: Array, name: str = "y") -> tuple[Array, Array]:
     """The labels that occur, in order, and the position of each row's label among them."""
     try:
-        present, numbers = np.unique(labels, return_inverse=True)
+        if labels.dtype == object and labels.ndim == 1:  # NumPy would sort every row's object
+            present = np.fromiter(sorted(set(labels)), object)
+            places = {label: place for place, label in enumerate(present)}
+            numbers = np.fromiter(map(places.get, labels), np.intp)
+        else:
+            present, numbers = np.unique(labels, return_inverse=True)
         complete = all(label is not None and label == label for label in present)
     except TypeError:
         complete = False
@@ -202,9 +207,11 @@ def fingerprint(*arrays: Any) -> str:
         if is_sparse(array):
             digests.append(fingerprint(array.data, array.indices, array.indptr))
         elif array is not None and array.size:
-            digest = zlib.crc32(f"{array.dtype} {array.shape}".encode())
-            for part in chunks(len(array), array.size // len(array)):
-                digest = zlib.crc32(np.ascontiguousarray(array[part]).data, digest)
+            width = max(len(str(cell)) for cell in array.flat) if array.dtype == object else 0
+            dtype = np.dtype(f"U{width}") if width else array.dtype
+            digest = zlib.crc32(f"{dtype} {array.shape}".encode())
+            for part in chunks(len(array), array.size // len(array) * max(width, 1)):
+                digest = zlib.crc32(np.ascontiguousarray(array[part], dtype).data, digest)
             digests.append(f"{digest:08x}")
     return "-".join(digests)
 

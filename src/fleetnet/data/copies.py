@@ -27,7 +27,7 @@ def find_copies(data: Dataset, ignore: Sequence[str | int] = ()) -> Array | None
         table = data.X.drop(map(data.X.find, ignore))
         numbers = number_distinct_rows(table)
         columns = (number_distinct_rows(table.drop(set(table.names) - {x})) for x in table.names)
-        levels = (len(np.unique(column)) for column in columns if column is not None)
+        levels: Iterator[int] = (len(np.unique(column)) for column in columns if column is not None)
     elif is_sparse(data.X) or (isinstance(data.X, np.ndarray) and data.X.dtype.kind in "biuf"):
         numbers, levels = number_rows(data.X), _levels(data.X)
     else:

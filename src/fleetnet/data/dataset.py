@@ -110,7 +110,7 @@ class Dataset:
     def converted(self, *, is_table: bool) -> Self:
         """With X as a table or as numbers, converted once so that no fit needs its own copy."""
         if is_table:
-            from fleetnet.data.columns.frames import as_table  # Polars is slow to load
+            from fleetnet.data.columns.frames import as_table  # Arrow is slow to load
 
             data = replace(self, X=as_table(self.X))
         else:

@@ -55,7 +55,9 @@ def load(name: str) -> Parts[Dataset]:
     `.train`, `.valid` and `.test` are pairs (X, y) of 50,000, 10,000 and 10,000 rows. X is float32
     in [0, 1], shaped (n, 28, 28). The validation rows are the last of the published training set.
     """
-    return Parts(**{key: part.with_float_pixels() for key, part in load_bytes(name).by_name.items()})
+    return Parts(
+        **{key: part.with_float_pixels() for key, part in load_bytes(name).by_name.items()}
+    )
 
 
 def load_bytes(name: str) -> Parts[Dataset]:

@@ -19,7 +19,9 @@ class Scaling(NamedTuple):
     spread: Array
 
     @classmethod
-    def fit(cls, matrix: Array, rows: Array, weights: Array | None = None, unit: float = 1.0) -> "Scaling":
+    def fit(
+        cls, matrix: Array, rows: Array, weights: Array | None = None, unit: float = 1.0
+    ) -> "Scaling":
         """The weighted mean and standard deviation of some rows times `unit`, in float64."""
         shares = np.ones(len(rows)) if weights is None else weights[rows].astype(np.float64)
         shares /= shares.sum()
@@ -35,9 +37,13 @@ class Scaling(NamedTuple):
             spread = np.sqrt(sum(squares))
         if not np.isfinite(spread).all():
             raise InputError("Values beyond 1e150 cannot be standardised: use larger units.")
-        return cls(centre * unit, np.where(spread > 4 * np.spacing(np.abs(centre)), spread * unit, 1.0))
+        return cls(
+            centre * unit, np.where(spread > 4 * np.spacing(np.abs(centre)), spread * unit, 1.0)
+        )
 
-    def tempered(self, matrix: Array, rows: Array, noise: float = 0.0, unit: float = 1.0) -> "Scaling":
+    def tempered(
+        self, matrix: Array, rows: Array, noise: float = 0.0, unit: float = 1.0
+    ) -> "Scaling":
         """With wider spreads for nearly constant columns, which would be blown up without bound.
 
         Their deviation is no guide to later values. But a column in small units must still be
@@ -83,7 +89,9 @@ def wide_bounds(matrix: Array, rows: Array, *, is_shared: bool) -> Array:
     blocks = (matrix[rows[::step][part]] for part in chunks(len(rows[::step]), matrix.shape[1]))
     extremes = np.concatenate([(x.min(axis=0), x.max(axis=0)) for x in blocks], dtype=float)
     low, high = extremes.min(axis=0), extremes.max(axis=0)
-    if is_shared or np.unique_counts(high[high > low]).counts.max(initial=0) > max(_WIDE, len(high) / 4):
+    if is_shared or np.unique_counts(high[high > low]).counts.max(initial=0) > max(
+        _WIDE, len(high) / 4
+    ):
         low[:], high[:] = low.min(), high.max()
     with np.errstate(over="ignore"):
         margin = np.where(high > low, high - low, np.maximum(np.abs(high), 1))

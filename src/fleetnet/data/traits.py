@@ -75,8 +75,8 @@ def mirror_keeps_classes(data: Dataset) -> bool:
 def _looks(images: Array) -> Array:
     """Some measures of each cell in the left half of each image, and the slant of its middle."""
     down, across = np.gradient(images, axis=(1, 2))
-    maps = images, down**2, across**2, down * across
-    maps = np.stack([np.einsum("nhwc->nhw", each) for each in maps], axis=-1)
+    measures = images, down**2, across**2, down * across
+    maps = np.stack([np.einsum("nhwc->nhw", each) for each in measures], axis=-1)
     rows, columns = (
         np.linspace(0, side, _GRID, endpoint=False).astype(int) for side in images.shape[1:3]
     )

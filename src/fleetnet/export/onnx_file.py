@@ -20,6 +20,10 @@ def export_onnx(model: Any, path: PathLike) -> None:
             "This model reads a table's text and dates itself, which ONNX cannot do. Serve it with "
             "fleetnet.load, or train on an array of numbers, without an encoding, and export that."
         )
+    if len({tuple(getattr(member.task, "unweighting", ())) for member in model.members}) > 1:
+        raise InputError(
+            "Models with different class weights cannot be exported together: export each."
+        )
     if find_spec("onnx") is None:
         raise InputError("Exporting needs the onnx package: pip install 'fleetnet[onnx]'.")
     from fleetnet.export.onnx_model import to_onnx

@@ -65,8 +65,8 @@ def _answers(graph: Graph, task: Task, outputs: GraphValue) -> dict[str, GraphVa
             outputs = graph.node("Concat", rest, outputs, shape=(1, 2), axis=1)
         place = graph.node("ArgMax", outputs, shape=(1,), dtype=np.int64, axis=1, keepdims=0)
         label = graph.node("Gather", _labels(task.classes), place, shape=(1,))
-        if task.normalizes:
-            outputs = graph.map(_shares, outputs)
+        if task.normalizes or task.class_weights is not None:
+            outputs = graph.map(_shares, outputs, graph.constant(task.unweighting))
         return {"prediction": label, "probabilities": outputs}
     assert isinstance(task, MultiLabel | Regression)
     shape = (1,) if task.flat else outputs.shape
@@ -78,8 +78,8 @@ def _answers(graph: Graph, task: Task, outputs: GraphValue) -> dict[str, GraphVa
     return {"prediction": graph.reshape(outputs, shape)}
 
 
-def _shares(scores: Values) -> Values:
-    positive = np.maximum(scores, float(np.finfo(np.float32).tiny))
+def _shares(scores: Values, factors: Values) -> Values:
+    positive = np.maximum(scores, float(np.finfo(np.float32).tiny)) * factors
     return positive / row_sum(positive)
 
 

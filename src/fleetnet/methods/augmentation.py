@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from fleetnet.engine import Array, Plan, Shape, Values
+from fleetnet.engine import Array, Plan, Shape, Values, rehearsed
 from fleetnet.methods.pooling import spatial_shape
-from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
+from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting, is_built_in
 
 Coordinates: TypeAlias = tuple[Array, Array]
 """Where each pixel is read from: how far down, and how far across."""
@@ -50,8 +50,10 @@ def augment(
                 if isinstance(change, Mixup):
                     mixtures.append(change.shares(plan, len(x)))
                     x = mix(plan, x, mixtures[-1])
-                else:
+                elif is_built_in(type(change)):
                     x = change.apply(plan, x)
+                else:
+                    x = rehearsed(change, change.apply, plan, x=x)
     return x, mixtures
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.data.arrays import as_numbers, is_sparse, require_finite
+from fleetnet.data.arrays import is_sparse, require_finite
 from fleetnet.engine import Array, Plan, add_scaled, copy
 from fleetnet.engine.batches import Backend, Batches, Span
 from fleetnet.errors import InputError
@@ -47,8 +47,7 @@ def input_gradients(member: Member, X: Any, threads: int) -> Array:
         gradients[:, output] = slopes
     if inputs.scaling is not None:
         gradients /= inputs.scaling.spread
-    if inputs.scales_bytes and as_numbers(X, "X").dtype == np.uint8 != matrix.dtype:
-        gradients /= 255
+    gradients *= inputs.unit_of(matrix)
     if (scaling := getattr(member.task, "scaling", None)) is not None:
         gradients *= scaling.spread[:, None]
     return gradients

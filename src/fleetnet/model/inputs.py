@@ -1,19 +1,24 @@
 """How a model reads its inputs: their encoding, their shape, their units and their scaling."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from fleetnet.data.arrays import REALS, as_numbers, column_names, is_sparse, root_mean_square
-from fleetnet.data.scaling import Scaling
-
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fleetnet.data.arrays import (
+    REALS,
+    as_numbers,
+    chunks,
+    column_names,
+    is_sparse,
+    root_mean_square,
+)
+from fleetnet.data.scaling import Scaling
 from fleetnet.engine import Array, Plan, Shape, Stream
 from fleetnet.errors import InputError
+from fleetnet.notices import notify
 
 if TYPE_CHECKING:  # it imports Arrow, which only a table needs
     from fleetnet.data.columns.encoder import Encoder
@@ -94,10 +99,16 @@ class Inputs:
             block = matrix[part].toarray() if is_sparse(matrix) else matrix[part]
             counts += ((block < low) | (block > high)).sum(axis=0)
         names = self.names or range(len(counts))
-        found = {"X": counts.sum()} if len(self.shape) > 1 else dict(zip(names, counts, strict=True))
+        found: dict[Any, Any] = (
+            {"X": counts.sum()} if len(self.shape) > 1 else dict(zip(names, counts, strict=True))
+        )
         for name in sorted(found, key=found.__getitem__, reverse=True)[:_MOST_NOTICES]:
             if found[name]:
-                notify("drift", f"{found[name]:,} of its values lie far outside training's range", str(name))
+                notify(
+                    "drift",
+                    f"{found[name]:,} of its values lie far outside training's range",
+                    str(name),
+                )
 
     def gather(self, plan: Plan, matrix: Any, rows: Stream) -> Any:
         """Plans the fetching and scaling of a batch."""
@@ -126,5 +137,3 @@ def require_names(
                 f"Column {at} of {name} is {theirs!r}, but in training it was {ours!r}. "
                 "Give the same columns in the same order."
             )
-
-

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fleetnet.data.tasks import Classification, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
@@ -43,8 +45,12 @@ class Member:
         return scorer, Predictor([network], self.inputs)
 
     def outputs_on_scale_of(self, task: Task, matrix: Any, threads: int | None) -> Array:
-        """Members may have standardised their targets differently."""
+        """Members may have standardised their targets, or weighted their classes, differently."""
         outputs = self.predictor(matrix, threads)
+        if isinstance(self.task, Classification) and isinstance(task, Classification):
+            if np.array_equal(self.task.unweighting, task.unweighting):
+                return outputs
+            return task.weighted(self.task.probabilities(outputs))[:, -task.outputs :]
         ours, theirs = (getattr(x, "scaling", None) for x in (self.task, task))
         if ours is theirs:
             return outputs

@@ -29,7 +29,7 @@ from fleetnet.notices import muted
 from fleetnet.pickling import PublicName
 from fleetnet.threads import checked_threads
 
-if TYPE_CHECKING:  # it imports Polars, which only a table needs
+if TYPE_CHECKING:  # it imports Arrow, which only a table needs
     from fleetnet.data.columns.encoder import Encoder
 
 MODEL_FILE = "model.safetensors"

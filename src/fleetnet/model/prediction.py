@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -40,22 +41,29 @@ class Predictor:
     ) -> Array:
         """`finish` turns each block of outputs into answers, so that only those are kept."""
         rows = matrix.shape[0]
+        outliers: list[bool] = []
         try:
             if is_sparse(matrix):
                 if rows * matrix.shape[1] > _BLOCK_ELEMENTS:
                     return self._in_blocks(matrix, threads, finish, self._sparse, 16 * self._block)
                 matrix = matrix.toarray()
             if rows <= self._block:
-                return finish(self._dense(matrix))
-            return self._in_blocks(matrix, threads, finish, self._dense, self._block)
+                answers = finish(self._dense(matrix, outliers))
+            else:
+                dense = partial(self._dense, outliers=outliers)
+                answers = self._in_blocks(matrix, threads, finish, dense, self._block)
         except FloatingPointError:
             require_finite(matrix)
             raise InputError(
                 f"The outputs overflow {self.networks[0].dtype}: X holds values too large "
                 "for this model. Scale X as the training rows were."
             ) from None
+        if outliers:
+            require_finite(matrix)
+            self.inputs.notify_of_outliers(matrix)
+        return answers
 
-    def _dense(self, block: Array) -> Array:
+    def _dense(self, block: Array, outliers: list[bool]) -> Array:
         rows = len(block)
         size = 1 << (rows - 1).bit_length()
         capacity = size if size < self._piece else self._block
@@ -67,14 +75,14 @@ class Predictor:
             staging = np.repeat(block[:1], capacity, axis=0)
             forward = _Forward(self, staging, min(capacity, self._piece))
         forward.matrix[:rows] = block
-        outputs = forward(rows)
+        outputs = forward(rows, outliers)
         idle.append(forward)
         return outputs
 
     def _sparse(self, block: Any) -> Array:
         rows = block.shape[0]
         require_finite(block)
-        return _Forward(self, block, min(rows, self._piece))(rows)
+        return _Forward(self, block, min(rows, self._piece))(rows, [])
 
     def _in_blocks(
         self,
@@ -104,14 +112,32 @@ class _Forward:
         span = Span(0, -(-matrix.shape[0] // piece), 0, piece)
         order = np.minimum(np.arange(span.steps * piece), matrix.shape[0] - 1)
         self.matrix, self._piece = matrix, piece
+        bounds = owner.inputs.bounds
+        self._usual_row = (
+            0 if bounds is None else bounds.mean(axis=0) / owner.inputs.unit_of(matrix)
+        )
         self._outputs = np.empty((len(order), owner.width), dtype)
-        self._faults = np.zeros(piece, dtype)[:, None]
+        self._alarms = np.zeros((2, piece), dtype)[..., None]
+        """Not zero once a value has overflowed, or an input has been out of bounds."""
+        self._faults = self._alarms[0]
 
         plan = Plan(dtype, whole_sums=True)
         x = owner.inputs.gather(plan, matrix, span.of_rows(order))
-        if matrix.dtype.kind == "f" and not is_sparse(matrix):
+        if not is_sparse(matrix):
             flat = plan.reshape(x, (piece, matrix.shape[1]))
-            plan.map(_faults_in, flat, self._faults, out=self._faults)
+            if bounds is not None:
+                centre, spread = owner.inputs.scaling or (0, 1)
+                limit = float(np.finfo(dtype.name).max)
+                bounds = np.clip((bounds - centre) / spread, -limit, limit)
+                plan.map(
+                    _outliers_in,
+                    flat,
+                    *map(plan.constant, bounds),
+                    self._alarms[1],
+                    out=self._alarms[1],
+                )
+            elif matrix.dtype.kind == "f":
+                plan.map(_faults_in, flat, self._faults, out=self._faults)
         mean: Any = 0.0
         for network in networks:
             y = network.forward(plan, x, training=False)[-1].y
@@ -121,11 +147,22 @@ class _Forward:
         plan.map(_deliver, mean, self._faults, out=[outputs, self._faults])
         self._run = build(plan).run
 
-    def __call__(self, rows: int) -> Array:
+    def __call__(self, rows: int, outliers: list[bool]) -> Array:
         self._run(0, -(-rows // self._piece))
-        if np.count_nonzero(self._faults):
-            raise FloatingPointError
+        if np.count_nonzero(self._alarms):
+            if np.count_nonzero(self._faults):
+                raise FloatingPointError
+            outliers.append(True)
+            # Rows that a later call leaves in place must not raise the alarm again.
+            self._alarms[...] = 0
+            with np.errstate(all="ignore"):
+                self.matrix[...] = self._usual_row
         return self._outputs[:rows].copy()
+
+
+def _outliers_in(x: Values, low: Values, high: Values, count: Values) -> Values:
+    """It counts NaN too."""
+    return count + row_sum(np.where((x >= low) & (x <= high), 0.0, 1.0))
 
 
 def _faults_in(x: Values, faults: Values) -> Values:

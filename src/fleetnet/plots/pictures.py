@@ -62,7 +62,7 @@ def mistakes(scored: Scored, images: Any, *, count: int = 24, ax: Axes | None = 
 
 def worst_rows(predictions: Predictions, count: int) -> Array:
     truth, outputs = class_numbers(predictions.targets), predictions.outputs
-    wrong = np.flatnonzero(outputs.argmax(axis=1) != truth)
+    wrong = np.flatnonzero(predictions.scores.argmax(axis=1) != truth)
     return wrong[np.argsort(outputs[wrong, truth[wrong]], kind="stable")[:count]]
 
 

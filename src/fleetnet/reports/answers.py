@@ -94,8 +94,9 @@ def _confusions(counts: Array, classes: Array) -> TableFigure:
 
 def _surest(p: Predictions, numbers: Array) -> TableFigure:
     worst = worst_rows(p, _WORST)
-    found = zip(numbers[worst], p.y[worst], p.predicted[worst], p.outputs[worst], strict=True)
-    rows = [[row, true, said, f"{outputs.max():.1%}"] for row, true, said, outputs in found]
+    chances = p.outputs[worst, p.scores[worst].argmax(axis=1)]
+    found = zip(numbers[worst], p.y[worst], p.predicted[worst], chances, strict=True)
+    rows = [[row, true, said, f"{chance:.1%}"] for row, true, said, chance in found]
     caption = "Check their labels. Rows are numbered from 0." if rows else "There were none."
     return TableFigure(
         "Worst mistakes", ["Row", "True", "Predicted", "Probability"], rows, caption, words=3

@@ -9,6 +9,7 @@ import numpy as np
 from fleetnet.evaluation.estimates import Estimate
 from fleetnet.methods.layers import Dropout
 from fleetnet.methods.losses import Quantile
+from fleetnet.methods.residual import flattened
 from fleetnet.model.history import History
 from fleetnet.model.recipe import Recipe
 from fleetnet.notices import Notice
@@ -155,7 +156,7 @@ def _constant_error(estimates: Mapping[str, Estimate]) -> float:
 
 
 def _remedies(recipe: Recipe, history: History) -> str:
-    drops = any(isinstance(layer, Dropout) and layer.rate for layer in recipe.layers)
+    drops = any(isinstance(layer, Dropout) and layer.rate for layer in flattened(recipe.layers))
     remedies = [
         "more weight decay" if recipe.l2 else "weight decay",
         "more dropout" if drops else "dropout",

@@ -68,7 +68,8 @@ def complete_recipe(
                 "held as text, convert them; if they are classes, set `task='classification'`."
             )
     if isinstance(recipe.layers[-1], Output):
-        recipe = replace(recipe, layers=(*recipe.layers[:-1], _output(recipe, name, len(classes))))
+        last = replace(_output(recipe, name, len(classes)), frozen=recipe.layers[-1].frozen)
+        recipe = replace(recipe, layers=(*recipe.layers[:-1], last))
     loss = recipe.loss or natural_loss(output_activation(recipe))
     recipe = replace(recipe.tabulated(), task=name, loss=loss)
     _require_room(recipe, input_shape, len(y))

@@ -9,6 +9,7 @@ import numpy as np
 
 from fleetnet.engine import Array
 from fleetnet.errors import DivergenceError, InputError
+from fleetnet.methods.settings import is_built_in
 from fleetnet.methods.stopping import EarlyStopping, SmallUpdate, StoppingRule
 from fleetnet.model.history import History
 from fleetnet.model.network import Weights
@@ -52,7 +53,9 @@ class Run:
         self._may_diverge, self._kept_epoch = may_diverge, 0
         self._validate, self._rescore, self._rules = validate, rescore, rules
         self._early = next((rule for rule in rules if isinstance(rule, EarlyStopping)), None)
-        self._tracks_change = any(isinstance(rule, SmallUpdate) for rule in rules)
+        self._tracks_change = any(
+            isinstance(x, SmallUpdate) or not is_built_in(type(x)) for x in rules
+        )
         self._before: list[Array] = []
 
     @property

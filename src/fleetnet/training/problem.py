@@ -13,9 +13,10 @@ from fleetnet.data.arrays import (
 )
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.holdout import make_bags
-from fleetnet.data.scaling import Scaling
+from fleetnet.data.scaling import Scaling, wide_bounds
 from fleetnet.data.splits import Splitter
 from fleetnet.data.tasks import Classification, Regression, Task, class_numbers
+from fleetnet.data.traits import are_signals
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Noise
@@ -129,7 +130,7 @@ def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "val
 def _learn_inputs(recipe: Recipe, seen: Dataset) -> tuple[Inputs, Any]:
     """How to read rows, learnt from those in use; and all the rows, read in that way."""
     if recipe.encoding is not None:
-        from fleetnet.data.columns.encoder import Encoder  # Polars is slow to load
+        from fleetnet.data.columns.encoder import Encoder  # Arrow is slow to load
 
         one_hot = not isinstance(recipe.layers[0], Embedding)
         options = field_values(recipe.encoding)

@@ -6,9 +6,13 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fleetnet.data.arrays import as_labels, require_count, require_finite, root_mean_square
+from fleetnet.data.arrays import (
+    as_labels,
+    distinct,
+    require_count,
+    require_finite,
+    root_mean_square,
+)
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.holdout import TEST_SHARE, HeldOut, as_held_out, hold_out
 from fleetnet.data.splits import Splitter
@@ -70,11 +74,15 @@ def as_share(given: Any) -> float | None:
 
 def _expected(data: Dataset, task: TaskName) -> Expected:
     has_labels = task == "classification" and as_labels(data.y).ndim == 1
-    classes = np.unique(data.y) if has_labels else None
+    classes = distinct(as_labels(data.y))[0] if has_labels else None
     if not data.is_table:
-        level = root_mean_square(data.X) / (255 if data.scales_bytes else 1) if data.is_images else None
-        return Expected(task, classes, Inputs(data.X.shape[1:], None, None, level, data.scales_bytes))
-    from fleetnet.workflow.table_loading import preview_schema  # Polars is slow to load
+        level = (
+            root_mean_square(data.X) / (255 if data.scales_bytes else 1) if data.is_images else None
+        )
+        return Expected(
+            task, classes, Inputs(data.X.shape[1:], None, None, level, data.scales_bytes)
+        )
+    from fleetnet.workflow.table_loading import preview_schema  # Arrow is slow to load
 
     return Expected(task, classes, schema=preview_schema(data.X))
 

@@ -16,7 +16,7 @@ from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
-from fleetnet.model.inputs import require_same_units
+from fleetnet.model.inputs import Inputs
 from fleetnet.model.model import Model, as_model, load
 from fleetnet.notices import notify
 from fleetnet.workflow.messages import log
@@ -76,7 +76,7 @@ def load_labelled(
     of_source = f" of {given}" if is_path(given) else ""
     parts = _load_arrays(given, expected, read.image_size)
     if parts is None:
-        from fleetnet.workflow import table_loading  # Polars is slow to load
+        from fleetnet.workflow import table_loading  # Arrow is slow to load
 
         like = expected.schema
         table, y = given if _is_pair(given) else (given, None)
@@ -125,7 +125,7 @@ def load_unlabelled(
             raise InputError(f"`keep=` names a table's columns, but {given} is not a table.")
         data = chosen_part(parts, part)
         return data.X, {} if data.files is None else {"file": data.files}
-    from fleetnet.workflow import table_loading  # Polars is slow to load
+    from fleetnet.workflow import table_loading  # Arrow is slow to load
 
     table = chosen_part(Parts(table_loading.load_table(given, read, expected.schema)), part)
     kept = {name: table.column(name) for name in table_loading.find_columns(table, keep)}
@@ -161,7 +161,9 @@ def _load_arrays(
         return None
     if parts.train.is_images and expected.schema is not None:
         raise InputError(f"The model takes a table, but {given} holds images.")
-    return Parts(**{name: _as_expected(x, parts.train, expected.inputs) for name, x in parts.by_name.items()})
+    return Parts(
+        **{name: _as_expected(x, parts.train, expected.inputs) for name, x in parts.by_name.items()}
+    )
 
 
 def _as_expected(data: Dataset, training: Dataset, inputs: Inputs | None) -> Dataset:

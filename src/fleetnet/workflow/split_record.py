@@ -96,7 +96,7 @@ def _as_text(given: Any) -> str | None:
 def _test_digest(parts: Parts[Dataset]) -> str:
     assert parts.test is not None
     y = parts.train.y
-    return fingerprint(parts.test.rows_in_source, y.astype(str) if y.dtype == object else y)
+    return fingerprint(parts.test.rows_in_source, y)
 
 
 def _data_digest(data: Dataset, model: Model) -> str:

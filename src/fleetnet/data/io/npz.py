@@ -78,15 +78,11 @@ def _pair(arrays: Mapping[str, Array], inputs: str, targets: str | None, source:
     if y is not None and y.dtype.kind == "S":
         y = np.char.decode(y, errors="replace")
     if X.ndim in (3, 4):
-        require_memory(4 * X.size, str(source), "use fewer or smaller images")
         return Dataset(standard_images(X), y)
     return Dataset(X[:, None] if X.ndim == 1 else X, y)
 
 
 def standard_images(X: Array) -> Array:
-    """Images with their channels last, and bytes scaled to [0, 1]."""
-    if X.ndim == 4 and X.shape[1] <= _MOST_CHANNELS < X.shape[3]:
-        X = X.transpose(0, 2, 3, 1)
-    if X.dtype == np.uint8:
-        return np.divide(X, 255, dtype=np.float32, order="C")
-    return np.ascontiguousarray(X)
+    """Images or signals with their channels last."""
+    is_image = X.ndim == 4 and X.shape[1] <= _MOST_CHANNELS < X.shape[3]
+    return np.ascontiguousarray(np.moveaxis(X, 1, -1) if is_image else X)

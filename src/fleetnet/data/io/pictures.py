@@ -16,7 +16,7 @@ from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
 from fleetnet.notices import notify
-from fleetnet.threads import map_on_threads
+from fleetnet.threads import map_lazily
 
 _SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif"}
 _SUFFIXES |= {".pbm", ".pgm", ".ppm"}
@@ -127,22 +127,26 @@ def _usual_size(paths: list[Path], side: int | None) -> Shape:
 def _stack(paths: list[Path], shape: Shape, channels_are_fixed: bool) -> Array:
     if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise InputError(f"The model takes rows shaped {shape}, which pictures cannot fill.")
-    # At worst every picture has colour, and is held as bytes and as float32 at once.
-    needed = len(paths) * prod(shape[:2]) * 3 * 5
-    require_memory(needed, f"{len(paths):,} pictures", "use fewer, or a smaller `image_size=`")
-    pictures = map_on_threads(partial(_pixels, size=(shape[1], shape[0])), paths)
-    if not channels_are_fixed and any(pixels.shape[2] == 3 for pixels in pictures):
-        shape = (*shape, 3)
-    X = np.empty((len(paths), *shape[:2], prod(shape[2:])), np.float32)
-    for row, pixels in zip(X, pictures, strict=True):
-        values = pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
-        row[...] = (values @ _LUMA)[..., None] if values.shape[2] > row.shape[2] else values
-    return X.reshape(len(X), *shape)
+    count, size = len(paths), shape[:2]
+    require_memory(
+        count * prod(size) * 3, f"{count:,} pictures", "use fewer, or a smaller `image_size=`"
+    )
+    # It starts as grey bytes, and grows only if a picture needs colour or more depth.
+    X: Array = np.empty((count, *size, prod(shape[2:])), np.uint8)
+    for row, pixels in enumerate(map_lazily(partial(_pixels, size=size[::-1]), paths, few=256)):
+        if pixels.shape[2] > X.shape[3] and channels_are_fixed:
+            pixels = (pixels / np.float32(255) @ _LUMA)[..., None]
+        elif pixels.shape[2] > X.shape[3]:
+            X, shape = X.repeat(3, axis=3), (*size, 3)
+        if X.dtype == np.uint8 != pixels.dtype:
+            X = X / np.float32(255)
+        X[row] = pixels if pixels.dtype == X.dtype else pixels / np.float32(255)
+    return X.reshape(count, *shape)
 
 
-def _pixels(path: Path, size: tuple[int, int]) -> Array:
+def _pixels(path: Path, size: Shape) -> Array:
     """(height, width, channels), with one channel unless the picture shows some colour."""
-    picture = _open(path, least=2 * max(size)).resize(size, Image.Resampling.BILINEAR)
+    picture = _open(path, least=2 * max(size)).resize((size[0], size[1]), Image.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(picture))
     return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
 

@@ -19,7 +19,7 @@ def read_arrays(
     `labelled`, those that lie in no class's folder are read too.
     """
     if source.lower() in datasets.NAMES:
-        return datasets.load(source.lower())
+        return datasets.load_bytes(source.lower())
     path = Path(source).expanduser()
     if not source or not path.exists():
         raise InputError(
