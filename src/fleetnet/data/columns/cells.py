@@ -20,6 +20,7 @@ from fleetnet.data.columns.arrow import from_numpy, to_numpy
 from fleetnet.engine import Array
 
 SAMPLE_SIZE = 5_000
+_FIRST_CELLS = 20
 
 GAPS = frozenset(
     {"", "?", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", r"\N"}
@@ -150,8 +151,10 @@ class Cells:
             return values
 
         if self.kind == "T":
-            if not drop and decimal == ".":
-                with suppress(pa.ArrowInvalid):  # most columns hold nothing else
+            # Most columns hold nothing else, and then the first cells spare a search of them all.
+            first = replace(self, values=self.values[:_FIRST_CELLS])
+            if not drop and decimal == "." and (first.matches(pattern) == first.filled).all():
+                with suppress(pa.ArrowInvalid):
                     return read(self.filled)
             with suppress(pa.ArrowInvalid):
                 read(self.matches(pattern))

@@ -121,12 +121,13 @@ def read_time(cell: Any, is_local: bool = True) -> float:
     """Seconds since midnight, on the cell's own clock or else in UTC."""
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    micro, ahead = _time_and_offset(cell)
+    micro, ahead = _time_and_offset(spell(cell))
     return micro / 1e6 - (0 if is_local or ahead != ahead else ahead)
 
 
-def _time_and_offset(cell: Any) -> tuple[float, float]:
-    found = _TIME.fullmatch(spell(cell).lower())
+@lru_cache(1 << 18)
+def _time_and_offset(text: str | None) -> tuple[float, float]:
+    found = _TIME.fullmatch(spell(text).lower())
     return (_microseconds(found["clock"]), _offset(found["zone"])) if found else (nan, nan)
 
 

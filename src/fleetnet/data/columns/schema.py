@@ -93,7 +93,7 @@ class Schema:
         @cache
         def peers(convention: Hashable) -> Evidence[Any]:
             alike = (column for column in self.used if column.convention == convention)
-            return Evidence(Evidence.pool(x.evidence(cells(x)) for x in alike).votes)
+            return Evidence(Evidence[Any].pool(x.evidence(cells(x)) for x in alike).votes)
 
         def read(column: Column) -> Reading:
             return _read(column, cells(column), table, partial(peers, column.convention))
