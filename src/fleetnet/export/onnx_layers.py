@@ -16,6 +16,7 @@ from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Arrays, Layer
 from fleetnet.methods.pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, MaxPool, spatial_shape
 from fleetnet.methods.residual import Residual
+from fleetnet.methods.resize import Resize
 from fleetnet.model.network import Network
 
 _CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -70,6 +71,11 @@ def _layer(graph: Any, layer: Layer, v: Arrays, shape: Shape, path: str) -> None
             operator = "ReduceMax" if kind is GlobalMaxPool else "ReduceMean"
             places = np.arange(1, len(v.x.shape) - 1)
             v.y = graph.node(operator, v.x, places, shape=shape, keepdims=0)
+        case Resize() if kind is Resize:
+            down, across = map(graph.constant, layer.matrices(v.x.shape[1:]))
+            x = graph.reshape(v.x, (1, down.shape[1], len(across)))
+            x = graph.node("MatMul", down, x, shape=(1, layer.height, len(across)))
+            v.y = graph.node("MatMul", x, across, shape=(1, layer.height, across.shape[1]))
         case Embedding() if own is Embedding.forward:
             v.y = lookup(graph, v.x, v.W, layer.coding(v.x.shape[1]))
         case _:

@@ -14,6 +14,7 @@ from fleetnet.export.onnx_graph import OPSET, Graph, GraphValue
 from fleetnet.export.onnx_layers import forward
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model
+from fleetnet.model.sharing import split_shared
 
 _LARGEST_OFFSET = 1000
 """In spreads from zero. Further out, float32 keeps under four digits of a value's deviation."""
@@ -103,7 +104,9 @@ def _outputs(graph: Graph, member: Member, x: GraphValue) -> GraphValue:
         centre, spread = (v.reshape(x.shape[1:]).astype(x.dtype) for v in member.inputs.scaling)
         x = graph.node("Div", graph.node("Sub", x, centre), spread)
     x = graph.cast(x, graph.dtype)
-    y = _mean(graph, [forward(graph, network, x) for network in member.networks], None)
+    shared, heads = split_shared(member.networks)
+    x = x if shared is None else forward(graph, shared, x)
+    y = _mean(graph, [forward(graph, head, x) for head in heads], None)
     y = graph.reshape(y, (1, member.task.outputs))
     if isinstance(member.task, Regression) and member.task.scaling is not None:
         y = graph.cast(y, _precision(graph, member.task.scaling))

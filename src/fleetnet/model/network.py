@@ -17,7 +17,7 @@ from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Arrays, Dense, Layer, Parameter
 from fleetnet.methods.residual import Residual, walk
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _MOST_PIECE_BYTES = 1 << 20, 1 << 27
 _INDENTS = {"layers": "| ", "shortcut": "| shortcut: "}
 
 Weights: TypeAlias = list[tuple[Array, ...]]
@@ -94,7 +94,12 @@ class Network:
     def piece_size(self) -> int:
         """How many rows to take at a time, so that their activations stay near the processor."""
         row_bytes = sum(map(prod, self.shapes[1:])) * self.dtype.itemsize
-        return int(np.clip(_PIECE_BYTES // row_bytes // 48 * 48, 96, 480))
+        usual = int(np.clip(_PIECE_BYTES // row_bytes // 48 * 48, 96, 480))
+        # Deep networks on large images would take gigabytes, most of them inside their blocks.
+        values = sum(
+            prod(x.output_shape(shape)) for _, x, shape in walk(self.layers, self.shapes[0])
+        )
+        return min(usual, max(1, _MOST_PIECE_BYTES // (values * self.dtype.itemsize)))
 
     def first_layers(self, count: int) -> "Network":
         """A network of only those layers, which shares their parameters with this one."""

@@ -1,5 +1,6 @@
 """The recipe: every setting of a training run, as plain data."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -44,6 +45,10 @@ def _optimizer_by_name(given: Any) -> Any:
 
 def _labels_as_text(given: Any) -> Any:
     return {str(label): x for label, x in given.items()} if isinstance(given, Mapping) else given
+
+
+def _path_as_text(given: Any) -> Any:
+    return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 
 _ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, Setting) else given)
@@ -113,6 +118,8 @@ class Recipe(Setting):
     """The model is a moving average of the weights, which fades by this at each step: try 0.99."""
     train_scores: Literal["running", "epoch_end"] = "running"
     """The history's training figures: means over an epoch's batches, or measured at its end."""
+    pretrained: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    """The timm ResNet that starts the first layers: a folder, or such as timm/resnet18.a1_in1k."""
 
     def __post_init__(self) -> None:
         if not self.layers:

@@ -17,9 +17,11 @@ from fleetnet.methods.stopping import SmallGradient
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
 from fleetnet.model.recipe import Recipe
+from fleetnet.model.sharing import later_layers
 from fleetnet.training.calibration import Calibration, can_calibrate, scale_logits
 from fleetnet.training.checkpoint import Checkpoint
 from fleetnet.training.descent import Descent
+from fleetnet.training.frozen import Bodies
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.objective import Objective
 from fleetnet.training.passes import ScoringPass
@@ -36,16 +38,20 @@ def fit_network(
     backend: Backend,
     callback: Callback,
     checkpoint: PathLike | None,
+    bodies: Bodies | None = None,
 ) -> tuple[Objective, History]:
-    recipe, objective = problem.recipe, problem.objective()
-    examples, held_out, _ = problem.bags[bag]
+    """Calls that are given the same `bodies` share the work of their frozen first layers."""
+    recipe, whole = problem.recipe, problem.objective()
+    network, bodies = whole.network, bodies or Bodies(problem, backend.threads)
     seed = int(np.random.SeedSequence([recipe.seed, bag]).generate_state(1, np.uint64)[0])
     if isinstance(weights, Member):
-        objective.network.copy_from(weights.networks[bag % len(weights.networks)])
+        network.copy_from(weights.networks[bag % len(weights.networks)])
     elif weights is not None:
-        objective.network.weights = weights
+        network.weights = weights
     else:
-        objective.network.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
+        fresh = later_layers(network, bodies.start_pretrained(network) if recipe.pretrained else 0)
+        fresh.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
+    objective, (examples, held_out, _) = bodies.head(whole, bag)
     validate: ScoringPass | Calibration | None
     if held_out is None:
         validate = None
@@ -66,13 +72,14 @@ def fit_network(
         callbacks=[callback],
         bag=bag,
     )
+    run.network = network  # callbacks see every layer, even if the epochs run only the head
     if checkpoint is not None:
         _keep_checkpoint(run, problem, checkpoint)
     history = run.finish()
     if isinstance(validate, Calibration):
         history.logit_scale = float(validate.best_factor())
-        scale_logits(objective.network, history.logit_scale)
-    return objective, history
+        scale_logits(network, history.logit_scale)
+    return whole, history
 
 
 def _method(

@@ -1,6 +1,6 @@
 """Chooses the recipe of a run, from its options and its data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,9 @@ from fleetnet.training.inference import task_name
 from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
 from fleetnet.workflow.messages import log
 from fleetnet.workflow.options import PresetName, ReadOptions, RecipeChoice, ScoreOptions
+from fleetnet.workflow.pretrained import pretrained, suggest_pretrained
 
+_LEADING = ("task", "layers", "loss", "optimizer", "pretrained")
 _OF_DENSE_NETWORKS = ("hidden", "depth", "width", "parameters", "units")
 
 
@@ -39,6 +41,8 @@ class Setup:
         rows = ", ".join(f"{count:,} {name}" for name, count in counts.items())
         log.info(f"Task: {self.task}, from {each}. Rows: {rows}.")
         log.info(f"Recipe, from {self.origin}:\n{self.recipe.describe()}")
+        if self.origin.endswith(" preset") and not self.recipe.pretrained:
+            suggest_pretrained(data)
 
 
 def set_up(
@@ -57,6 +61,8 @@ def set_up(
         raise InputError("Give `preset=` or `recipe=`, not both.")
     if preset not in (None, *presets.BY_NAME):
         raise InputError(f"There is no preset {preset!r}. Use {', '.join(presets.BY_NAME)}.")
+    if choice.settings.get("pretrained") and (preset or start):
+        raise InputError("`pretrained=` chooses the network: give no preset or model beside it.")
     if choice.recipe:
         base, origin = (
             read_recipe(choice.recipe),
@@ -67,18 +73,19 @@ def set_up(
     elif start and not preset:
         base, origin = start.recipe, "the model"
     # These come first: the task decides how a table's target is read, and which preset fits.
-    leading = {
-        k: x for k, x in choice.settings.items() if k in ("task", "layers", "loss", "optimizer")
-    }
-    asked = Recipe((Output(),), task=base.task if base else None).with_settings(leading)
-    source = load_labelled(
-        data, read, scoring, Expected.by(start) if start else Expected(asked.task)
-    )
+    leading = {name: x for name, x in choice.settings.items() if name in _LEADING}
+    kept = {"task": base.task, "pretrained": base.pretrained} if base else {}
+    asked = Recipe((Output(),)).with_settings(kept | leading)
+    source = load_labelled(data, read, scoring, Expected.by(start) if start else _expected(asked))
     if base is None:
         rows = source.parts.train
-        preset = preset or _usual_preset(rows, asked, [*choice.settings, *varied])
-        base = presets.BY_NAME[preset](replace(rows, task=task_name(asked, rows)))
-        origin = f"the {preset} preset"
+        rule: Callable[[Dataset], Recipe]
+        if asked.pretrained:
+            rule, origin = pretrained(asked.pretrained), "the pretrained preset"
+        else:
+            preset = preset or _usual_preset(rows, asked, [*choice.settings, *varied])
+            rule, origin = presets.BY_NAME[preset], f"the {preset} preset"
+        base = rule(replace(rows, task=task_name(asked, rows)))
     recipe = base.with_settings(choice.settings)
     if start is not None:
         if recipe.task not in (None, start.task.name):
@@ -86,6 +93,10 @@ def set_up(
         return Setup(source, recipe, start.task.name, origin)
     recipe = adapted_to(source, recipe)
     return Setup(source, recipe, task_name(recipe, source.parts.train), origin)
+
+
+def _expected(asked: Recipe) -> Expected:
+    return Expected(asked.task)
 
 
 def read_recipe(given: Any) -> Recipe:
@@ -104,7 +115,7 @@ def adapted_to(source: Source, recipe: Recipe) -> Recipe:
             for name, columns in source.encoding.items()
         }
         return recipe.with_settings(asked, encoding=encoding, task=task_name(recipe, data))
-    is_open = recipe.standardize is None and recipe.encoding is None
+    is_open = recipe.standardize is None and recipe.encoding is None and not recipe.pretrained
     return (
         replace(recipe, standardize=True)
         if is_open and presets.needs_standardizing(data)
