@@ -111,3 +111,9 @@ def test_an_images_result_does_not_depend_on_the_others(stride):
         return results(fill, np.float32, "compiled")[0]
 
     np.testing.assert_array_equal(first_images(1), first_images(23)[:1])
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_strided_and_an_ordinary_layer(stride):
+    """Short enough to be run for other processors as well."""
+    check(three_passes((9, 8, 16, 35), (3, 3), 70, stride, 1), np.float32)

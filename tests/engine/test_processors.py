@@ -18,7 +18,9 @@ import llvmlite.binding as llvm, numba, numpy as np
 numba.njit(lambda: 0)()
 llvm.get_process_triple = lambda: "aarch64-linux-gnu"
 from numba.core import codegen
+from fleetnet.engine.compiled.kernels.indexed import indexed_kernel
 from fleetnet.engine.compiled.kernels.product import product_kernel
+from fleetnet.engine.compiled.kernels.transform import transform_kernel
 from fleetnet.engine.compiled.runner import runner_kernel
 
 llvm.initialize_all_targets()
@@ -35,7 +37,12 @@ def print_as_arm(library):
     raise SystemExit  # this processor could not run it
 
 codegen.CPUCodeLibrary._finalize_final_module = print_as_arm
-for kernel in (product_kernel(np.float32), runner_kernel()):
+for kernel in (
+    product_kernel(np.float32),
+    indexed_kernel(np.float32),
+    transform_kernel(np.float32, "inputs", ((4, 3), (4, 3))),
+    runner_kernel(),
+):
     try:
         numba.njit("void(int64, int64)", error_model="numpy")(kernel)
     except SystemExit:
@@ -56,7 +63,8 @@ def python(*arguments, **environment):
     ids=["avx2", "generic"],
 )
 def test_the_kernels_pass_on(target):
-    files = HERE / "test_executors.py", HERE / "test_formulas.py"
+    files = [HERE / "test_executors.py", HERE / "test_formulas.py"]
+    files += [f"{HERE / 'test_convolution.py'}::test_a_strided_and_an_ordinary_layer"]
     assert " passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, **target)
 
 

@@ -1,9 +1,5 @@
 """Records a lookup in a table, and its gradients. See `Coding` and `Lookup`."""
 
-from itertools import pairwise
-
-import numpy as np
-
 from fleetnet.engine.arrays import Array
 from fleetnet.engine.formulas import Values, row_sum
 from fleetnet.engine.operations import Coding, Lookup, LookupSlope, LookupTableGradient
@@ -13,10 +9,7 @@ from fleetnet.engine.plan import Plan
 def lookup(plan: Plan, x: Array, table: Array, coding: Coding) -> Array:
     """A vector for each column of `x`, side by side in the rows of a matrix."""
     out = plan.array((len(x), x.shape[1] * table.shape[1]))
-    if isinstance(plan, Plan):
-        plan.operations.append(Lookup(out.reshape(*x.shape, -1), x, table, coding))
-    else:  # an exporter, which follows only formulas and products
-        _multiply_whole_codes(plan, out, x, table, coding)
+    plan.operations.append(Lookup(out.reshape(*x.shape, -1), x, table, coding))
     return out
 
 
@@ -30,24 +23,6 @@ def lookup_gradients(
     plan.map(_dot, slopes, gradient, out=at_x[..., None])
     plan.operations.append(LookupTableGradient(gradient, x, at_table, coding))
     return at_x, at_table
-
-
-def _multiply_whole_codes(plan: Plan, out: Array, x: Array, table: Array, coding: Coding) -> None:
-    size, bins = table.shape[1], [plan.constant(values) for values in coding.segments]
-    for place, (top, bottom) in enumerate(pairwise(coding.starts)):
-        if count := coding.categories[place]:
-            code = plan.map(one_hot, x[:, place, None], plan.constant(range(count)), coding.gain)
-        else:
-            code = plan.map(progress, x[:, place, None], *bins)
-        plan.product(code, table[top:bottom], out=out[:, place * size : (place + 1) * size])
-
-
-def one_hot(x: Values, category: Values, gain: Values) -> Values:
-    return np.where(abs(x - category) < 0.5, gain, 0.0)
-
-
-def progress(x: Values, low: Values, high: Values, start: Values, slope: Values) -> Values:
-    return (np.minimum(np.maximum(x, low), high) - start) * slope
 
 
 def _dot(a: Values, b: Values) -> Values:

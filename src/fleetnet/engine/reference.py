@@ -7,7 +7,6 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from fleetnet.engine.arrays import Array, Operand, SparseRows, Stream
-from fleetnet.engine.lookup import one_hot, progress
 from fleetnet.engine.operations import (
     Coding,
     Convolution,
@@ -103,10 +102,14 @@ def _codes(matrix: Array, coding: Coding) -> Iterator[tuple[slice, Array, Array]
     blocks = (slice(*ends) for ends in pairwise(coding.starts))
     for x, count, block in zip(matrix.T[..., None], coding.categories, blocks, strict=True):
         if count:
-            code = one_hot(x, np.arange(count), coding.gain)
+            code = coding.gain * (abs(x - np.arange(count)) < 0.5)
             yield block, code, np.zeros_like(code)
         else:
-            yield block, progress(x, low, high, start, slopes), slopes * ((low <= x) & (x < high))
+            yield (
+                block,
+                slopes * (np.clip(x, low, high) - start),
+                slopes * ((low <= x) & (x < high)),
+            )
 
 
 def _to_scipy(matrix: SparseRows) -> sparse.csr_array:

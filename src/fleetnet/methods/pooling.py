@@ -71,9 +71,9 @@ class WindowPool(Pool, abstract=True):
     def forward(self, plan: Plan, v: Arrays) -> None:
         v.y = plan.reshape(v.x, (len(v.x), *spatial_shape(v.x.shape[1:], self, self.signal)))
         axes, v.stages = tuple(range(1, v.y.ndim - 1)), []
-        # The usual squares of four values are pooled in one pass over the images.
-        is_small = self.size == self.step == 2 and not self.padding
-        for stage in [axes] if is_small else [(axis,) for axis in axes]:
+        # The usual squares of four take one pass, unless odd channels would make its loops slow.
+        at_once = self.size == self.step == 2 and not self.padding and v.y.shape[-1] % 8 == 0
+        for stage in [axes] if at_once else [(axis,) for axis in axes]:
             padded = self._padded(plan, v.y, stage[0])
             v.y = plan.map(self.combine, *self._members(padded, stage))
             v.stages.append((stage, padded, v.y))

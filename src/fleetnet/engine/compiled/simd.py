@@ -70,6 +70,7 @@ class Simd:
         return call(name, source, constant(1, _WORD), mask, self.constant(0), returns=self.vector)
 
     def store(self, address: Int, value: Value, mask: Value | None = None) -> None:
+        """A mask must be one that `first` made."""
         if mask is None:
             write(address, value)
         elif HAS_AVX512:
@@ -83,14 +84,18 @@ class Simd:
         call(name, value, target, constant(1, _WORD), mask, returns=ir.VoidType())
 
     def _store_in_pieces(self, address: Int, value: Value, mask: Value) -> None:
-        """Older masked stores take some twenty cycles on AMD, so whole halves go without one."""
-        bits, sizes = self.bits(mask), (self.lanes, self.lanes // 2)
-        fits = [bits == (1 << size) - 1 for size in sizes]
-        for size, fit in zip(sizes, fits, strict=True):
-            with when(fit):
-                write(address, self.shuffle(value, value, list(range(size))))
-        with when(~(fits[0] | fits[1])):
-            self._store_masked(address, value, mask)
+        """Older masked stores take some twenty cycles on AMD, and other processors have none."""
+        count = call("llvm.cttz", ~self.bits(mask), constant(1, ir.IntType(1)))
+        with when(count == self.lanes):
+            write(address, value)
+        with when(count != self.lanes):
+            rest, size = value, self.lanes
+            while size := size // 2:
+                low, high = (self.shuffle(rest, rest, [*range(i, i + size)]) for i in (0, size))
+                with when(is_stored := (count & size) != 0):
+                    write(address, low)
+                rest = select(is_stored, high, low)
+                address += (count & size) * self.itemsize
 
     def store_first_lane(self, address: Int, value: Value) -> None:
         write(address, Value(builder().extract_element(value.llvm, _WORD(0))))

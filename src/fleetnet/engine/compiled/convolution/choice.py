@@ -82,7 +82,9 @@ def _with_padded_images(plan: Plan, op: Convolution) -> Convolution:
 def _filter_gradient(plan: Plan, op: Convolution, tiling: Tiling | None) -> list[Operation | Parts]:
     """The sum over the images is made in parts, for threads to share."""
     total = op.filters.reshape(-1, op.filters.shape[3])
-    most = max(1, min(_terms(op, tiling) // _TERMS_PER_PART, len(op.out), MOST_PARTS))
+    # Few channels cannot be shared out as well, so they get smaller parts.
+    each = _TERMS_PER_PART if op.images.shape[3] >= 2 * _FEW_CHANNELS else _TERMS_PER_PART // 2
+    most = max(1, min(_terms(op, tiling) // each, len(op.out), MOST_PARTS))
     edges = even_edges(len(op.out), 1 << (most.bit_length() - 1))
     sums = [plan.array(total.shape) for _ in edges[1:]] if most > 1 else [total]
     kind = partial(WinogradFilterGradient, tiling=tiling) if tiling else DirectFilterGradient

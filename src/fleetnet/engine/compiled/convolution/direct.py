@@ -17,8 +17,8 @@ from fleetnet.engine.compiled.kernels.indexed import MOST_TERMS, IndexedArgument
 from fleetnet.engine.compiled.memory import Lowered, Memory
 from fleetnet.engine.operations import Convolution
 
-_BLOCK_PIXELS = 1024
-"""All groups visit a block of images while it is in the cache."""
+_BLOCK_PIXELS, _BLOCK_BYTES = 1024, 192 * 1024
+"""All groups visit a block of images while it is in the cache. It has at least both sizes."""
 _MOST_ROWS = 144
 
 
@@ -28,7 +28,7 @@ class Direct(Algorithm):
     def calls(self, memory: Memory) -> Iterator[Lowered]:
         source, target = self.source, self.result
         filters = yield from self.applied_filters(memory)
-        block = min(len(target), -(-_BLOCK_PIXELS // (self.out.shape[1] * self.out.shape[2])))
+        block = _block_images(self)
         images = _axis(range(block), source.strides[0], target.strides[0])
         channels = _axis(range(source.shape[3]), source.strides[3], filters.strides[2])
         groups = [
@@ -42,7 +42,7 @@ class Direct(Algorithm):
             addresses = out + first * target.strides[0], a + first * source.strides[0], b
             for rows, terms in groups:
                 rows = rows[: len(rows) // block * count]
-                yield from _products(memory, rows, terms, target.shape[3], start, *addresses)
+                yield from _products(memory, rows, terms, filters, start, *addresses)
 
     def _groups(self, axis: int, source: Array, filters: Array) -> Iterator[tuple[Array, Array]]:
         """Along one axis, the offsets of each group's pixels and those of its taps."""
@@ -62,7 +62,7 @@ class Direct(Algorithm):
 class DirectFilterGradient(Algorithm):
     def calls(self, memory: Memory) -> Iterator[Lowered]:
         images, gradient, filters = self.images, self.out, self.filters
-        block = min(len(images), -(-_BLOCK_PIXELS // (gradient.shape[1] * gradient.shape[2])))
+        block = _block_images(self)
         numbers = _axis(range(block), images.strides[0], gradient.strides[0])
         channels = _axis(range(images.shape[3]), images.strides[3], filters.strides[2])
         groups = [
@@ -76,7 +76,7 @@ class DirectFilterGradient(Algorithm):
             addresses = out, a + first * images.strides[0], b + first * gradient.strides[0]
             for rows, terms in groups:
                 terms = terms[: len(terms) // block * count]
-                yield from _products(memory, rows, terms, filters.shape[3], start, *addresses)
+                yield from _products(memory, rows, terms, gradient, start, *addresses)
 
     def _groups(self, axis: int) -> Iterator[tuple[Array, Array]]:
         """Along one axis, the offsets of each group's taps and those of the pixels they reach."""
@@ -99,6 +99,11 @@ def links(op: Convolution, axis: int) -> Iterator[tuple[int, int, int]]:
             yield out, tap, pixel
 
 
+def _block_images(op: Convolution) -> int:
+    pixels, size = op.out[0, ..., 0].size, op.out[0].nbytes + op.images[0].nbytes
+    return min(len(op.out), max(1, _BLOCK_PIXELS // pixels, _BLOCK_BYTES // size))
+
+
 def _grouped(lists: dict[int, list[int]]) -> Iterator[tuple[Array, Array]]:
     """Each different list, and the keys that have it."""
     keys = defaultdict(list)
@@ -117,14 +122,17 @@ def _grid(first: Array, second: Array, third: Array) -> Array:
 
 
 def _products(
-    memory: Memory, rows: Array, terms: Array, columns: int, start: int, out: int, a: int, b: int
+    memory: Memory, rows: Array, terms: Array, factor: Array, start: int, out: int, a: int, b: int
 ) -> Iterator[Lowered]:
+    """`b` lies in the array `factor`."""
+    columns, is_cached = factor.shape[3], factor.nbytes <= _BLOCK_BYTES
     kernel = compiled(indexed_kernel, memory.dtype.type)
     row_table, term_table = memory.at(rows, np.int64), memory.at(terms, np.int64)
     fronts = even_edges(len(terms), -(-len(terms) // MOST_TERMS)) if len(terms) else [0, 0]
     for top, bottom in pairwise(even_edges(len(rows), -(-len(rows) // _MOST_ROWS), 6)):
         for front, back in pairwise(fronts):
             tables = bottom - top, row_table + 16 * top, back - front, term_table + 16 * front
-            ahead = terms[min(back, len(terms) - 1), 1] - terms[front, 1] if back else 0
+            last = min(back, len(terms) - 1)
+            ahead = 0 if is_cached or not back else terms[last, 1] - terms[front, 1]
             first_row = 0 if front else start
             yield kernel, IndexedArguments(*tables, columns, first_row, out, a, b, ahead)

@@ -46,7 +46,7 @@ class IndexedArguments(NamedTuple):
     out: Int
     a: Int
     b: Int
-    b_ahead: Int  # roughly how far on the next call reads `b`
+    b_ahead: Int  # roughly how far on the next call reads `b`, or 0 if that stays in the cache
 
 
 def indexed_kernel(real: type) -> Kernel:
@@ -70,7 +70,8 @@ def _multiply(dtype: np.dtype[Any], p: IndexedArguments) -> None:
         tiler = Tiler(dtype, Panel(packed, pitch, p.out + offset, start, columns), vectors)
         is_last = offset + pitch >= p.columns * simd.itemsize
         next_panel = p.b + select(is_last, p.b_ahead, offset + pitch)
-        asked, share = Variable(0), (p.terms * tile_heights(vectors)[0] + p.rows - 1) // p.rows
+        tallest, asked = tile_heights(vectors)[0], Variable(0)
+        share = select(p.b_ahead == 0, 0, smaller(p.terms * tallest // p.rows + 1, p.terms))
         for rows in even_tiles(p.rows, vectors):
             # Each tile asks for its share of the next panel, and for the next tile's sums.
             for _ in loop(0, share):
