@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fleetnet.engine import Array, Plan, Shape, Values, copy, row_sum, trace
-from fleetnet.methods.activations import Activation, as_activation
+from fleetnet.methods.activations import Activation, Linear, as_activation
 from fleetnet.methods.initializers import Gaussian
 from fleetnet.methods.layers import Activated, Arrays, Parameter, require_dense
 from fleetnet.methods.settings import Positive
@@ -90,21 +90,25 @@ class BatchNorm(Normalization):
         """Written by hand, because the derived one goes over the batch more often."""
         f = as_activation(self.activation)
 
-        def delta(dy: Values, y: Values, x: Values, *per_channel: Values) -> Values:
-            return f.backward(dy, _batch_norm(x, *per_channel), y)
+        def delta(dy: Values, x: Values, *per_channel: Values) -> Values:
+            z = _batch_norm(x, *per_channel)
+            return f.backward(dy, z, f.function(z))  # cheaper than fetching y from memory
 
-        def terms(dy: Values, y: Values, x: Values, mean: Values, *others: Values) -> Values:
-            return (at_z := delta(dy, y, x, mean, *others)), at_z * (x - mean)
+        def terms(dy: Values, x: Values, mean: Values, *others: Values) -> Values:
+            return (at_z := delta(dy, x, mean, *others)), at_z * (x - mean)
 
-        operands = v.dy, v.y, v.lines, *v.per_channel
-        deltas, moments = plan.map(terms, *operands)
+        # A linear layer often ends a branch. It leaves dy alone, as the other branch needs it too.
+        operands, is_linear = (v.dy, v.lines, *v.per_channel), isinstance(f, Linear)
+        deltas = v.dy if v.uses_batch and not is_linear else plan.array(v.dy.shape)
+        _, moments = plan.map(terms, *operands, out=[deltas, plan.array(v.dy.shape)])
         v.dbeta = _sum_by_channel(plan, v, deltas)
         v.dgamma = plan.map(np.multiply, _sum_by_channel(plan, v, moments), v.inverse)
         centre, scale, _ = v.per_channel
         if v.uses_batch:
             pulls = plan.map(_pulls, v.dbeta, v.dgamma, v.inverse, 1 / v.count)
             pulls = [_along(plan, v.lines, pull) for pull in pulls]
-            dx = plan.map(_through_batch, deltas, v.lines, centre, scale, *pulls, out=deltas)
+            out = None if is_linear else v.dy
+            dx = plan.map(_through_batch, v.dy, v.lines, centre, scale, *pulls, out=out)
         else:
             dx = plan.map(lambda *x: delta(*x[1:]) * x[0], scale, *operands)
         v.dx = plan.reshape(dx, v.x.shape)

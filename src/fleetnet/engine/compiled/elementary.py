@@ -17,6 +17,8 @@ from fleetnet.engine.compiled.staging import Value, call, constant, select
 # Each constant is a short head, whose multiples are exact, and the rest.
 _LN2 = (0.693359375, -2.1219444005469058e-4)
 _PI = (3.140625, 9.67502593994140625e-4, 1.5099579909783765e-7)
+_ERF_REACH = 3.92
+"""From here on, the error function rounds to 1 in float32."""
 
 
 def maximum(a: Value, b: Value) -> Value:
@@ -104,12 +106,17 @@ class Elementary:
         return self._sine(x, 0.5)
 
     def erf(self, x: Value) -> Value:
+        if self.single:  # a ratio of polynomials takes a third of the instructions
+            size = self.absolute(x)
+            above, below = (_polynomial(size * size, part) for part in _erf_ratio())
+            return call("llvm.copysign", select(size >= _ERF_REACH, 1, size * above / below), x)
+
         # With t = 2 / (2 + x), erfc(x) exp(x²) is smooth enough in t for a short polynomial.
         def smooth(t: float) -> float:
             return math.erfc(2 / t - 2) * math.exp((2 / t - 2) ** 2)
 
         size = minimum(self.absolute(x), x.like(6))  # beyond 6 the result rounds to 1
-        series = _interpolate(smooth, 0.25, 1, degree=9 if self.single else 20)
+        series = _interpolate(smooth, 0.25, 1, degree=20)
         tail = _polynomial((2 / (2 + size) - 0.625) * (1 / 0.375), series) * self.exp(-size * size)
         return call("llvm.copysign", 1 - tail, x)
 
@@ -150,3 +157,15 @@ def _interpolate(f: Callable[[float], float], low: float, high: float, degree: i
     """A polynomial that follows f from `low` to `high`, in a variable that runs from -1 to 1."""
     series = Chebyshev.interpolate(np.vectorize(f), degree, domain=[low, high])
     return [float(c) for c in Chebyshev(series.coef).convert(kind=Polynomial).coef]
+
+
+def _erf_ratio(degree: int = 5) -> tuple[list[float], list[float]]:
+    """P and Q, for which erf(x) is close to x P(x²) / Q(x²), by reweighted least squares."""
+    x = _ERF_REACH * np.sin(np.linspace(0.01, np.pi / 2, 200))
+    y, powers = np.vectorize(math.erf)(x), np.vander(x * x, degree + 1, increasing=True)
+    terms, below = np.c_[x[:, None] * powers, -y[:, None] * powers[:, 1:]], np.ones_like(x)
+    for _ in range(5):
+        solution = np.linalg.lstsq(terms / below[:, None], y / below)[0]
+        above, rest = np.split(solution, [degree + 1])
+        below = powers @ np.r_[1, rest]
+    return above.tolist(), [1.0, *rest.tolist()]
