@@ -2,6 +2,7 @@
 
 import json
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,14 @@ def _declare(name: str, value: GraphValue) -> onnx.ValueInfoProto:
 
 def _outputs(graph: Graph, member: Member, x: GraphValue) -> GraphValue:
     """From unscaled rows to the mean of the networks' outputs, in the targets' own units."""
+    flat = graph.reshape(x, (1, prod(member.inputs.shape)))
+    mirrors = (
+        graph.node("Gather", flat, order, shape=flat.shape, axis=1) for order in member.mirrors
+    )
+    return _mean(graph, [_view_outputs(graph, member, view) for view in (x, *mirrors)], None)
+
+
+def _view_outputs(graph: Graph, member: Member, x: GraphValue) -> GraphValue:
     x = graph.reshape(x, (1, *member.inputs.shape))
     if member.inputs.scaling is not None:
         centre, spread = (v.reshape(x.shape[1:]).astype(x.dtype) for v in member.inputs.scaling)

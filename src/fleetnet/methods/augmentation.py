@@ -103,6 +103,8 @@ class Flip(Warp):
     """Mirrors half of the images, left to right or else top to bottom."""
 
     vertical: bool = False
+    averaged: bool = False
+    """Whether the model also looks at each image's mirror, and answers with the mean of the two."""
 
     def move(self, plan: Plan, at: Coordinates, shape: Shape) -> Coordinates:
         def flipped(mirrored: Values, other: Values, draw: Values, last: Values) -> Values:

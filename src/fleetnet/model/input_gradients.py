@@ -15,14 +15,22 @@ from fleetnet.model.member import Member
 
 def input_gradients(member: Member, X: Any, threads: int) -> Array:
     """Shaped (rows, outputs, inputs), for the mean of its networks, in the user's units."""
-    inputs, networks, outputs = member.inputs, member.networks, member.task.outputs
-    if inputs.encoder is not None:
+    if member.inputs.encoder is not None:
         raise InputError(
             "This model reads a table's categories, dates and gaps, which have no gradient. "
             "Train on an array of numbers, without an `encoding=`, or use permutation importance."
         )
-    matrix, width, dtype = inputs.matrix(X), prod(inputs.shape), networks[0].dtype
+    matrix = member.inputs.matrix(X)
     require_finite(matrix)
+    gradients = _gradients(member, matrix, threads)
+    for order in member.mirrors:  # a mirror undoes itself
+        gradients += _gradients(member, matrix[:, order], threads)[..., order]
+    return gradients / (1 + len(member.mirrors))
+
+
+def _gradients(member: Member, matrix: Any, threads: int) -> Array:
+    inputs, networks, outputs = member.inputs, member.networks, member.task.outputs
+    width, dtype = prod(inputs.shape), networks[0].dtype
     rows = matrix.shape[0]
     require_memory(3 * 8 * rows * (outputs + 1) * width, "The gradients", "give fewer rows at once")
     matrix = matrix.toarray() if is_sparse(matrix) else matrix

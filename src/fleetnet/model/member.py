@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from fleetnet.data.tasks import Classification, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.methods.augmentation import Flip
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
@@ -32,14 +34,23 @@ class Member:
     """Its share of the model's outputs."""
 
     @cached_property
+    def mirrors(self) -> list[Array]:
+        """Orders of a row's values, whose outputs are averaged with the row's own."""
+        shape = self.inputs.shape
+        flips = (x for x in self.recipe.augment if isinstance(x, Flip) and x.averaged)
+        return [
+            np.flip(np.arange(prod(shape)).reshape(shape), 1 - x.vertical).ravel() for x in flips
+        ]
+
+    @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.networks, self.inputs)
+        return Predictor(self.networks, self.inputs, self.mirrors)
 
     @cached_property
     def scoring(self) -> tuple[Scorer, Predictor]:
-        """A scorer, and what gives it its outputs. A mean of several networks has no logits."""
+        """A scorer, and what gives it its outputs. A mean of outputs has no logits."""
         assert self.recipe.loss is not None
-        if len(self.networks) > 1:
+        if len(self.networks) > 1 or self.mirrors:
             return Scorer(self.task, self.recipe.loss), self.predictor
         scorer, network = Scorer.of(self.networks[0], self.task, self.recipe.loss)
         return scorer, Predictor([network], self.inputs)

@@ -26,8 +26,11 @@ _WORK_PER_THREAD = 20_000_000
 class Predictor:
     """The mean output of some networks. It reads their weights afresh at every call."""
 
-    def __init__(self, networks: Sequence[Network], inputs: Inputs) -> None:
-        self.networks, self.inputs = networks, inputs
+    def __init__(
+        self, networks: Sequence[Network], inputs: Inputs, mirrors: Sequence[Array] = ()
+    ) -> None:
+        """`mirrors` are other orders of a row's values, whose outputs join the mean."""
+        self.networks, self.inputs, self._mirrors = networks, inputs, mirrors
         self.width = prod(networks[0].shapes[-1])
         self._piece = networks[0].piece_size
         fitting = _BLOCK_ELEMENTS // (self._piece * (prod(inputs.shape) + self.width))
@@ -44,7 +47,7 @@ class Predictor:
         outliers: list[bool] = []
         try:
             if is_sparse(matrix):
-                if rows * matrix.shape[1] > _BLOCK_ELEMENTS:
+                if rows * matrix.shape[1] > _BLOCK_ELEMENTS and not self._mirrors:
                     return self._in_blocks(matrix, threads, finish, self._sparse, 16 * self._block)
                 matrix = matrix.toarray()
             if rows <= self._block:
@@ -76,6 +79,11 @@ class Predictor:
             forward = _Forward(self, staging, min(capacity, self._piece))
         forward.matrix[:rows] = block
         outputs = forward(rows, outliers)
+        if self._mirrors:
+            for order in self._mirrors:
+                forward.matrix[:rows] = block[:, order]
+                outputs += forward(rows, outliers)
+            outputs /= 1 + len(self._mirrors)
         idle.append(forward)
         return outputs
 

@@ -2,7 +2,8 @@
 
 Its weights only suit the rows, the scaling and the task that it began with. Format 1 let copies of
 a row fall on both sides of a split, scaled every column to a deviation of 1, augmented rows after
-scaling them, never trained on the latest rows, and took counts for classes.
+scaling them, never trained on the latest rows, read all times in UTC, and took counts for
+classes.
 """
 
 from pathlib import Path

@@ -85,7 +85,7 @@ def prepare_problem(
     seen = bags[0].train if all(bag is bags[0] for bag in bags) else data
 
     if start is None:
-        inputs, matrix = _learn_inputs(recipe, seen)
+        inputs, matrix = _learn_inputs(recipe, seen, as_in_format_1)
     else:
         require_names(data.names.columns, start.inputs.names)
         inputs, matrix = start.inputs, start.inputs.matrix(data.X)
@@ -127,13 +127,13 @@ def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "val
     return Dataset(matrix, targets, data.weights)
 
 
-def _learn_inputs(recipe: Recipe, seen: Dataset) -> tuple[Inputs, Any]:
+def _learn_inputs(recipe: Recipe, seen: Dataset, as_in_format_1: bool) -> tuple[Inputs, Any]:
     """How to read rows, learnt from those in use; and all the rows, read in that way."""
     if recipe.encoding is not None:
         from fleetnet.data.columns.encoder import Encoder  # Arrow is slow to load
 
         one_hot = not isinstance(recipe.layers[0], Embedding)
-        options = field_values(recipe.encoding)
+        options = field_values(recipe.encoding) | {"dates_as_in_format_1": as_in_format_1}
         encoder, matrix = Encoder.learn(seen.X, seen.rows, one_hot=one_hot, **options)
         return Inputs(matrix.shape[1:], encoder=encoder), matrix
     inputs = Inputs(seen.X.shape[1:], names=seen.names.columns)

@@ -80,7 +80,7 @@ def photographs(X: Any, y: Any = None) -> Recipe:
         layers += [MaxPool(2)] * (min(sides) >= 8) + [BatchNorm("relu")]
         layers += [Conv2D(width, 3, padding="same"), BatchNorm("relu")]
     epochs = min(60, max(3, round(7 * (45_000 / data.count) ** 0.5)))
-    mirrors = (Flip(),) if has_classes and mirror_keeps_classes(data) else ()
+    mirrors = (Flip(averaged=True),) if has_classes and mirror_keeps_classes(data) else ()
     return Recipe(
         (*layers, *_head(has_classes)),
         optimizer=Muon(

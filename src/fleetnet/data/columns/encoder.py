@@ -1,7 +1,7 @@
 """Turns a table into a matrix for a network, in a way that is learnt from training rows alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from fleetnet.data.columns.features import Categories, Feature, Scale, learn_fea
 from fleetnet.data.columns.frames import as_table
 from fleetnet.data.columns.schema import Schema
 from fleetnet.data.columns.table import counted, listing
-from fleetnet.data.columns.types import LeftOut
+from fleetnet.data.columns.types import Date, LeftOut
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.notices import notify
@@ -36,6 +36,7 @@ class Encoder:
         ignore: Sequence[str | int] = (),
         categorical: Sequence[str | int] = (),
         numeric: Sequence[str | int] = (),
+        dates_as_in_format_1: bool = False,
     ) -> tuple[Self, Array]:
         """Learns from some rows of X, and encodes all of them in the same pass."""
         table = as_table(X)
@@ -44,6 +45,12 @@ class Encoder:
         )
         table = table.drop(ignored)
         schema = Schema.learn(table[rows], categorical=categorical, numeric=numeric)
+        if dates_as_in_format_1:  # their defaults: in UTC, and with years from 1970 to 2069
+            plain = (
+                Date(x.name, x.has_gaps, day_first=x.day_first) if isinstance(x, Date) else x
+                for x in schema.columns
+            )
+            schema = replace(schema, columns=tuple(plain))
         columns, parts = {}, []
         for reading in schema.read(table):
             features = learn_features(reading.column.kind, reading.values[rows], one_hot)
