@@ -105,7 +105,6 @@ def random_convnet(random):
             channels = width << stage
     layers += [pick(fn.GlobalAvgPool(), fn.MaxPool(2)), fn.Dense(CLASSES, "softmax")]
     shape, batch_size = (side, side, pick(1, 3)), pick(32, 64, 128)
-    name = (
-        f"{side} px, {style}, {width} to {channels}, sizes {''.join(sizes)}, {activation}, {shrink}"
-    )
+    words = [f"{side} px", f"batch {batch_size}", style, f"{width} to {channels} wide"]
+    name = ", ".join([*words, f"sizes {''.join(sizes)}", activation, shrink])
     return Convnet(name, shape, batch_size, layers)

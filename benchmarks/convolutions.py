@@ -85,13 +85,13 @@ def main():
     else:
         nets, peers, measure = FIXED, ["onnxruntime"], time_prediction
         print(f"Milliseconds for {PREDICTED_ROWS} rows.\n")
-    print_row("Network", "Batch", "fleetnet", *peers, "Ratio", heading=True)
+    print_row("Network", "fleetnet", *peers, "Ratio", heading=True)
     ratios = []
     for net in [nets[place] for place in options.only] if options.only else nets:
         times = measure(net, rounds=options.rounds)
         ratios.append(min(times[peer] for peer in peers) / times["fleetnet"])
         cells = (f"{x:,.{int(x < 100)}f}" for x in times.values())
-        print_row(net.name, str(net.batch_size), *cells, f"{ratios[-1]:.2f}")
+        print_row(net.name, *cells, f"{ratios[-1]:.2f}")
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.")
 
 

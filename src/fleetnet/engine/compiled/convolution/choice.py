@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 from math import prod
 
-from fleetnet.engine.compiled.convolution.direct import Direct, DirectFilterGradient, links
+from fleetnet.engine.compiled.convolution.direct import Direct, DirectFilterGradient, meetings
 from fleetnet.engine.compiled.convolution.toom_cook import MOST_POINTS
 from fleetnet.engine.compiled.convolution.winograd import (
     Winograd,
@@ -53,7 +53,7 @@ def best_tiling(op: Convolution) -> Tiling | None:
         return None
     inputs, outputs = -(-channels // lanes), -(-filters // lanes)
     costs: dict[Tiling | None, float] = {
-        None: prod(len(list(links(op, axis))) for axis in (1, 2)) * channels * outputs
+        None: prod(int(meetings(op, axis).sum()) for axis in (1, 2)) * channels * outputs
     }
     for side in range(2, MOST_POINTS + 2 - max(high, wide)):
         tiling = (side if high > 1 else 1, high), (side if wide > 1 else 1, wide)

@@ -47,10 +47,7 @@ class Direct(Algorithm):
     def _groups(self, axis: int, source: Array, filters: Array) -> Iterator[tuple[Array, Array]]:
         """Along one axis, the offsets of each group's pixels and those of its taps."""
         stride, margin, is_forward = self.stride, self.margins[axis - 1], self.computes == "out"
-        taps_of: dict[int, list[int]] = {place: [] for place in range(self.result.shape[axis])}
-        for out, tap, pixel in links(self, axis):
-            taps_of[out if is_forward else pixel].append(tap)
-        for taps, places in _grouped(taps_of):
+        for taps, places in _grouped(meetings(self, axis)):
             bases = places * stride - margin if is_forward else (places + margin) // stride
             shifts = taps if is_forward else -(taps // stride)
             yield (
@@ -80,11 +77,8 @@ class DirectFilterGradient(Algorithm):
 
     def _groups(self, axis: int) -> Iterator[tuple[Array, Array]]:
         """Along one axis, the offsets of each group's taps and those of the pixels they reach."""
-        places_of: dict[int, list[int]] = {tap: [] for tap in range(self.filters.shape[axis - 1])}
-        for out, tap, _ in links(self, axis):
-            places_of[tap].append(out)
         step = self.images.strides[axis]
-        for places, taps in _grouped(places_of):
+        for places, taps in _grouped(meetings(self, axis).T):
             corners = places * self.stride - self.margins[axis - 1]
             yield (
                 _axis(taps, step, self.filters.strides[axis - 1]),
@@ -92,11 +86,17 @@ class DirectFilterGradient(Algorithm):
             )
 
 
-def links(op: Convolution, axis: int) -> Iterator[tuple[int, int, int]]:
-    """Along one axis, each place of `out` with each tap that falls on a pixel, and that pixel."""
-    for out, tap in product(range(op.out.shape[axis]), range(op.filters.shape[axis - 1])):
-        if 0 <= (pixel := out * op.stride + tap - op.margins[axis - 1]) < op.images.shape[axis]:
-            yield out, tap, pixel
+def meetings(op: Convolution, axis: int) -> Array:
+    """Along one axis, whether each tap (a column) joins a place (a row) to the other images.
+
+    The places are those of `out`, or of `images` if it computes those.
+    """
+    shifts = np.arange(op.filters.shape[axis - 1]) - op.margins[axis - 1]
+    if op.computes == "images":
+        others, rest = np.divmod(np.arange(op.images.shape[axis])[:, None] - shifts, op.stride)
+        return np.asarray((rest == 0) & (others >= 0) & (others < op.out.shape[axis]))
+    others = np.arange(op.out.shape[axis])[:, None] * op.stride + shifts
+    return np.asarray((others >= 0) & (others < op.images.shape[axis]))
 
 
 def _block_images(op: Convolution) -> int:
@@ -104,12 +104,12 @@ def _block_images(op: Convolution) -> int:
     return min(len(op.out), max(1, _BLOCK_PIXELS // pixels, _BLOCK_BYTES // size))
 
 
-def _grouped(lists: dict[int, list[int]]) -> Iterator[tuple[Array, Array]]:
-    """Each different list, and the keys that have it."""
-    keys = defaultdict(list)
-    for key, values in lists.items():
-        keys[tuple(values)].append(key)
-    return ((np.array(values, np.int64), np.array(same)) for values, same in keys.items())
+def _grouped(matrix: Array) -> Iterator[tuple[Array, Array]]:
+    """For each different row of truth values: where it is true, and which rows equal it."""
+    rows = defaultdict(list)
+    for number, row in enumerate(matrix):
+        rows[row.tobytes()].append(number)
+    return ((np.flatnonzero(matrix[same[0]]), np.array(same)) for same in rows.values())
 
 
 def _axis(places: range | Array, *strides: int) -> Array:

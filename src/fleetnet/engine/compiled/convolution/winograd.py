@@ -161,7 +161,10 @@ class _Tiles:
         filters: Planes,
         soon: tuple[tuple[int, int], tuple[int, int]],
     ) -> Lowered:
-        """Meanwhile it asks for each next plane of `filters`, and for the spans needed `soon`."""
+        """`out = a · b` in each plane. `a` is an address, and strides for planes, rows and terms.
+
+        Meanwhile it asks for each next plane of `filters`, and for the spans needed `soon`.
+        """
         (rows, inner, columns), planes = sizes, prod(self.points)
         vectors, size = -(-columns * self.itemsize // VECTOR_BYTES), planes * filters.across
         spans = (filters.address + filters.across, size * (size > _CACHED_BYTES)), *soon

@@ -4,7 +4,8 @@ A tile is either a window of an image, or a row of each of some matrices, which 
 """
 
 from ast import literal_eval
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,7 +83,7 @@ def transform_kernel(real: type, stage: Stage, tiling: Tiling) -> Kernel:
 def _transform(dtype: np.dtype[Any], variant: str, arguments: Int) -> None:
     simd, (stage, tiling) = Simd(dtype), literal_eval(variant)
     down, across = (_matrix(stage, *axis) for axis in tiling)
-    words = (read(arguments + 8 * i) for i in range(64))
+    words = (read(arguments + 8 * i) for i in count())
     tiles, channel_bytes, bias = (next(words) for _ in range(3))
 
     def side(is_image: bool, axis: int) -> "_InWindows | _InPlanes":
@@ -93,34 +94,39 @@ def _transform(dtype: np.dtype[Any], variant: str, arguments: Int) -> None:
 
     source = side(stage in ("inputs", "output gradient"), axis=1)
     target = side(stage == "outputs", axis=0)
-    spare_registers = VECTOR_REGISTERS - 2 - max(across.shape)
-    in_memory = max(0, across.shape[1] - spare_registers // len(down))
-    halfway = stack_space(len(down) * across.shape[1] * VECTOR_BYTES)
     for tile in loop(0, tiles):
         sources, targets = source.visit(tile), target.visit(tile)
         for start in loop(0, channel_bytes, VECTOR_BYTES):
             # The last vector steps back over channels that are done, and so needs no mask.
             offset = smaller(start, channel_bytes - VECTOR_BYTES)
-            columns = []
-            for j in range(across.shape[1]):
-                column = _apply(
-                    down, [simd.load(at) for at in sources(offset, j, down.shape[1], 0)]
-                )
-                # Left to itself, LLVM would load the whole tile first, and spill twice as much.
-                for i, value in enumerate(column if j < in_memory else []):
-                    simd.store(halfway + (i * in_memory + j) * VECTOR_BYTES, value)
-                columns.append(column)
-            stored = in_register(halfway)
-            for i, row in enumerate(zip(*columns, strict=True)):
-                values = [
-                    simd.load(stored + (i * in_memory + j) * VECTOR_BYTES) for j in range(in_memory)
-                ]
-                values += row[in_memory:]
+            columns = (
+                _apply(down, [simd.load(at) for at in sources(offset, j, down.shape[1], 0)])
+                for j in range(across.shape[1])
+            )
+            for i, row in enumerate(_as_rows(simd, columns, len(down), across.shape[1])):
                 if stage == "outputs":  # the value at the point 1 counts once in every output
-                    values[min(1, len(row) - 1)] += simd.load(bias + offset)
-                results = _apply(across, values)
+                    row[min(1, len(row) - 1)] += simd.load(bias + offset)
+                results = _apply(across, row)
                 for at, result in zip(targets(offset, i, len(results), 1), results, strict=True):
                     simd.store(at, result)
+
+
+def _as_rows(
+    simd: Simd, columns: Iterable[list[Value]], height: int, width: int
+) -> Iterator[list[Value]]:
+    """Columns that do not fit in registers wait on the stack. LLVM would spill twice as much."""
+    waiting = max(0, width - (VECTOR_REGISTERS - 2 - max(height, width)) // height)
+    space, held = stack_space(height * width * VECTOR_BYTES), []
+    for j, column in enumerate(columns):
+        if j >= waiting:
+            held.append(column)
+            continue
+        for i, value in enumerate(column):
+            simd.store(space + (i * width + j) * VECTOR_BYTES, value)
+    space = in_register(space)
+    for i in range(height):
+        row = [simd.load(space + (i * width + j) * VECTOR_BYTES) for j in range(waiting)]
+        yield row + [column[i] for column in held]
 
 
 def _matrix(stage: Stage, outputs: int, taps: int) -> Array:
@@ -179,7 +185,9 @@ class _InPlanes:
 class _InWindows:
     """Lists the address of each pixel of a window, so that edges need no code of their own."""
 
-    def __init__(self, simd: Simd, windows: Windows, tiling: Tiling, rows: int, columns: int):
+    def __init__(
+        self, simd: Simd, windows: Windows, tiling: Tiling, rows: int, columns: int
+    ) -> None:
         self.simd, self.windows, self.rows, self.columns = simd, windows, rows, columns
         self.steps, self.table = [outputs for outputs, _ in tiling], stack_space(8 * rows * columns)
         line = windows.first // windows.tiles_across
