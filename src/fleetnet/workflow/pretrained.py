@@ -17,7 +17,7 @@ from fleetnet.training.pretrained import pretrained_layers
 from fleetnet.workflow.messages import log
 
 _FEW_PICTURES = 5000
-_PRIOR_FOR_CLASSES, _PRIOR_FOR_NUMBERS = 5, 300
+_PRIOR_FOR_CLASSES, _PRIOR_FOR_NUMBERS = 20, 300
 """The penalty times the number of rows: the more there are, the more they outweigh it."""
 
 
@@ -33,14 +33,17 @@ def pretrained(name: PathLike) -> Callable[..., Recipe]:
         data = Dataset.of(X, y)
         data = data if data.is_table else data.converted(is_table=False)
         body = pretrained_layers(os.fspath(name), data.X.shape[1:])
-        prior = _PRIOR_FOR_NUMBERS if data.guess_task() == "regression" else _PRIOR_FOR_CLASSES
+        task = data.guess_task()
+        prior = _PRIOR_FOR_NUMBERS if task == "regression" else _PRIOR_FOR_CLASSES
         return Recipe(
-            # The norm gives any network's features one scale, so that one penalty suits them all.
-            (*body, LayerNorm(frozen=True), Output()),
+            # The norm gives any network's features one scale, so that one penalty suits them all,
+            # and tanh keeps a few very large ones from deciding a row.
+            (*body, LayerNorm("tanh", frozen=True), Output()),
             optimizer=Adam(Cosine(0.01)),
             batch_size="auto",
             epochs=min(200, max(20, round(30_000 / data.count))),
             l2=float(f"{prior / data.count:.2g}"),
+            label_smoothing=0.3 if task == "classification" else 0,  # calibration undoes the doubt
             bags=5,
             calibrate=True,
             pretrained=os.fspath(name),
