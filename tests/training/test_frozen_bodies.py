@@ -60,6 +60,18 @@ def test_nothing_is_kept_after_something_random(recipe, rows_run):
     assert not rows_run
 
 
+@pytest.mark.parametrize(("vertical", "is_learnt"), [(False, False), (True, True)])
+def test_a_flip_runs_the_body_on_each_image_and_its_mirror(vertical, is_learnt, rows_run):
+    images = X[:, :4].reshape(-1, 2, 2)
+    is_left_brighter = (images[..., 0].sum(axis=1) > images[..., 1].sum(axis=1)).astype(int)
+    recipe = fn.Recipe(
+        [fn.Dense(8, frozen=True), HEAD], optimizer=fn.Adam(0.05), augment=fn.Flip(vertical)
+    )
+    model = fn.train(recipe, images, is_left_brighter, sample_weight=1 + y)
+    assert rows_run == [len(X), len(X)]
+    assert (model.history.train_loss[-1] < 0.5) == is_learnt
+
+
 def test_wide_outputs_are_not_kept_beyond_a_limit(rows_run, monkeypatch):
     monkeypatch.setattr(frozen, "_MOST_KEPT_VALUES", 8 * len(X) - 1)
     fn.train(fn.Recipe([BODY, HEAD]), X, y)

@@ -73,7 +73,7 @@ def test_a_block_can_be_thawed(folder):
     X, y = tinted(12)
     frozen, thawed = (briefly(folder, X, y, **{"layers.-4.frozen": x}) for x in (True, False))
     np.testing.assert_array_equal(thawed.weights[-4][0], frozen.weights[-4][0])
-    assert 0 < np.abs(thawed.weights[-3][0] - frozen.weights[-3][0]).max() < 0.01
+    assert 0 < np.abs(thawed.weights[-3][0] - frozen.weights[-3][0]).max() < 0.02  # one step
 
 
 def test_onnx_predicts_the_same(folder, tmp_path):

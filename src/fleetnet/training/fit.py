@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fleetnet.data.arrays import fingerprint
-from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
@@ -21,14 +20,14 @@ from fleetnet.model.sharing import later_layers
 from fleetnet.training.calibration import Calibration, can_calibrate, scale_logits
 from fleetnet.training.checkpoint import Checkpoint
 from fleetnet.training.descent import Descent
-from fleetnet.training.frozen import Bodies
+from fleetnet.training.frozen import Bodies, Head
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.objective import Objective
 from fleetnet.training.passes import ScoringPass
 from fleetnet.training.problem import Problem
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
 
-_INIT_STREAM, _ORDER_STREAM = 0, 1
+_INIT_STREAM, _ORDER_STREAM, _MIRROR_STREAM = 0, 1, 4
 
 
 def fit_network(
@@ -51,7 +50,8 @@ def fit_network(
     else:
         fresh = later_layers(network, bodies.start_pretrained(network) if recipe.pretrained else 0)
         fresh.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
-    objective, (examples, held_out, _) = bodies.head(whole, bag)
+    head = bodies.head(whole, bag)
+    objective, (examples, held_out, _) = head.objective, head.parts
     validate: ScoringPass | Calibration | None
     if held_out is None:
         validate = None
@@ -59,7 +59,7 @@ def fit_network(
         validate = Calibration(objective, held_out, backend.threads)
     else:
         validate = ScoringPass(objective, held_out, backend)
-    method, epochs = _method(recipe, objective, examples, seed, backend), int(recipe.epochs)
+    method, epochs = _method(recipe, head, seed, backend), int(recipe.epochs)
     # L-BFGS's figures are those at the end of its iterations already.
     rescores = recipe.train_scores == "epoch_end" and isinstance(method, Descent)
     rescore = ScoringPass(objective, examples, backend) if rescores else None
@@ -82,9 +82,8 @@ def fit_network(
     return whole, history
 
 
-def _method(
-    recipe: Recipe, objective: Objective, examples: Dataset, seed: int, backend: Backend
-) -> Descent | QuasiNewton:
+def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent | QuasiNewton:
+    objective, examples = head.objective, head.parts.train
     if isinstance(recipe.optimizer, LBFGS):
         if objective.network.needs_whole_batch:
             raise InputError(
@@ -98,7 +97,7 @@ def _method(
         objective,
         examples,
         recipe.optimizer,
-        _orders(examples.rows, seed, recipe.shuffle and batch_size < len(examples.rows)),
+        _orders(head, seed, recipe.shuffle and batch_size < len(examples.rows)),
         batch_size=batch_size,
         penalties=recipe.penalties,
         weight_averaging=recipe.weight_averaging,
@@ -108,11 +107,19 @@ def _method(
     )
 
 
-def _orders(rows: Array, seed: int, shuffle: bool) -> Callable[[int], Array]:
+def _orders(head: Head, seed: int, shuffle: bool) -> Callable[[int], Array]:
     """Each epoch's order depends on its number alone, so a resumed run needs no random state."""
-    if not shuffle:
-        return lambda epoch: rows
-    return lambda epoch: np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(rows)
+
+    def order(epoch: int) -> Array:
+        rows = head.parts.train.rows
+        if head.mirror_offset:
+            flips = np.random.default_rng([seed, _MIRROR_STREAM, epoch]).integers(2, size=len(rows))
+            rows = rows + head.mirror_offset * flips
+        if not shuffle:
+            return rows
+        return np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(rows)
+
+    return order
 
 
 def _keep_checkpoint(run: Run, problem: Problem, path: PathLike) -> None:

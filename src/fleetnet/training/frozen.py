@@ -7,11 +7,13 @@ from dataclasses import replace
 from math import prod
 from threading import Lock
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
 from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.engine import Array
+from fleetnet.methods.augmentation import Flip
 from fleetnet.methods.layers import Dropout, Layer
 from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import is_built_in
@@ -28,6 +30,15 @@ _MOST_KEPT_VALUES = 1 << 28
 _BLOCK_VALUES = 1 << 23
 
 
+class Head(NamedTuple):
+    """What the epochs train, and on what."""
+
+    objective: Objective
+    parts: Parts[Dataset]
+    mirror_offset: int = 0
+    """If the recipe flips images, the row of each one's mirror comes this much after its own."""
+
+
 class Bodies:
     """What a problem's bags have in common. Those with equal bodies hold one, and run it once."""
 
@@ -36,6 +47,7 @@ class Bodies:
         self._pretrained: Network | None = None
         self._first: Network | None = None
         self._outputs: dict[int, Array] = {}
+        self._mirror = _mirror(problem)
         self.seconds = 0.0
         """The time that running bodies has taken."""
 
@@ -46,26 +58,30 @@ class Bodies:
         network.first_layers(len(source.layers)).copy_from(source)
         return len(source.layers)
 
-    def head(self, objective: Objective, bag: int) -> tuple[Objective, Parts[Dataset]]:
+    def head(self, objective: Objective, bag: int) -> Head:
         """The objective of what follows the body, with the body's outputs for its examples."""
         network, parts = objective.network, self._problem.bags[bag]
         body = network.first_layers(_body_depth(network))
         if not body.tensors:
-            return objective, parts
+            return Head(objective, parts)
         with self._turn:
             first = self._first = self._first or body
             pairs = zip(body.tensors, first.tensors, strict=True)
             if is_shared := all(np.array_equal(a.values, b.values) for a, b in pairs):
                 network.tensors[: len(first.tensors)] = first.tensors
             body = network.first_layers(self._depth_to_keep(body, parts))
-            if objective.augmentations or not body.tensors:
-                return objective, parts
+            if not body.tensors or (objective.augmentations and self._mirror is None):
+                return Head(objective, parts)
             if is_shared:
                 self._outputs = self._outputs or self._run(body, self._problem.bags)
             outputs = self._outputs if is_shared else self._run(body, [parts])
         head = later_layers(network, len(body.layers))
-        examples = {name: replace(x, X=outputs[id(x.X)]) for name, x in parts.by_name.items()}
-        return replace(objective, network=head, inputs=Inputs(head.shapes[0])), Parts(**examples)
+        examples = {name: _with_inputs(x, outputs[id(x.X)]) for name, x in parts.by_name.items()}
+        return Head(
+            replace(objective, network=head, inputs=Inputs(head.shapes[0]), augmentations=()),
+            Parts(**examples),
+            0 if self._mirror is None else len(parts.train.y),
+        )
 
     def _depth_to_keep(self, body: Network, parts: Parts[Dataset]) -> int:
         rows = sum(part.count for part in parts.by_name.values())
@@ -79,12 +95,31 @@ class Bodies:
         parts = [part for bag in bags for part in bag.by_name.values()]
         for key, X in {id(part.X): part.X for part in parts}.items():
             rows = np.unique(np.concatenate([part.rows for part in parts if part.X is X]))
-            outputs[key] = np.zeros((X.shape[0], predictor.width), body.dtype)
+            is_mirrored = self._mirror is not None and X is bags[0].train.X
+            outputs[key] = np.zeros(((1 + is_mirrored) * X.shape[0], predictor.width), body.dtype)
             size = max(_BLOCK_VALUES // max(X.shape[1], predictor.width), self._threads)
             for block in np.array_split(rows, -(-len(rows) // size)):
                 outputs[key][block] = predictor(X[block], self._threads)
+                if is_mirrored:
+                    mirrors = X[block][:, self._mirror]
+                    outputs[key][block + X.shape[0]] = predictor(mirrors, self._threads)
         self.seconds += perf_counter() - began
         return outputs
+
+
+def _mirror(problem: Problem) -> Array | None:
+    """If a flip is the only augmentation, an image has just one other form: this order of it."""
+    match problem.recipe.augment, problem.inputs.shape:
+        case (Flip() as flip,), (_, _, *_) as shape if type(flip) is Flip:
+            return np.flip(np.arange(prod(shape)).reshape(shape), 1 - flip.vertical).ravel()
+    return None
+
+
+def _with_inputs(examples: Dataset, X: Array) -> Dataset:
+    """Any rows of X beyond the examples' own are their mirrors, which have the same targets."""
+    again = np.arange(len(X)) % len(examples.y)
+    weights = None if examples.weights is None else examples.weights[again]
+    return Dataset(X, examples.y[again], weights, selection=examples.rows)
 
 
 def _body_depth(network: Network) -> int:
