@@ -111,3 +111,7 @@ from .training.train import train as train
 from .workflow import presets as presets
 from .workflow.autofit import autofit as autofit
 from .workflow.result import Result as Result
+
+
+from .methods.whitening import Whitening as Whitening
+from .methods.schedules import LinearDecay as LinearDecay

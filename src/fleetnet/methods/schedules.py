@@ -92,15 +92,25 @@ class Cosine(Schedule):
     warmup: NonNegative = 0
 
     def __call__(self, t: int) -> float:
-        raise InputError("Cosine depends on a run's length: read history.learning_rate instead.")
+        raise InputError("This schedule depends on a run's length: read history.learning_rate instead.")
 
     def during(self, clock: Clock) -> Values:
         per_epoch = len(clock.steps)
         done = np.arange(per_epoch) + (clock.epoch - 1) * per_epoch
         climb = round(self.warmup * per_epoch)
         fallen = (done - climb) / max(1, clock.epochs * per_epoch - climb)
-        share = np.where(done < climb, (done + 1) / (climb + 1), (1 + np.cos(np.pi * fallen)) / 2)
+        share = np.where(done < climb, (done + 1) / (climb + 1), self._share(fallen))
         return self.initial * share
+
+    def _share(self, fallen: Array) -> Array:
+        return (1 + np.cos(np.pi * fallen)) / 2
+
+
+class LinearDecay(Cosine):
+    """Like `Cosine`, but it falls along a straight line."""
+
+    def _share(self, fallen: Array) -> Array:
+        return 1 - fallen
 
 
 class PerEpoch(Schedule):
