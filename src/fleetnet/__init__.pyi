@@ -71,10 +71,12 @@ from .methods.pooling import GlobalAvgPool as GlobalAvgPool
 from .methods.pooling import GlobalMaxPool as GlobalMaxPool
 from .methods.pooling import MaxPool as MaxPool
 from .methods.residual import Residual as Residual
+from .methods.resize import Resize as Resize
 from .methods.schedules import Cosine as Cosine
 from .methods.schedules import HoldThenExponential as HoldThenExponential
 from .methods.schedules import HoldThenInverse as HoldThenInverse
 from .methods.schedules import InverseTime as InverseTime
+from .methods.schedules import LinearDecay as LinearDecay
 from .methods.schedules import LinearRamp as LinearRamp
 from .methods.schedules import PerEpoch as PerEpoch
 from .methods.schedules import Schedule as Schedule
@@ -83,6 +85,7 @@ from .methods.stopping import EarlyStopping as EarlyStopping
 from .methods.stopping import SmallGradient as SmallGradient
 from .methods.stopping import SmallUpdate as SmallUpdate
 from .methods.stopping import StoppingRule as StoppingRule
+from .methods.whitening import Whitening as Whitening
 from .model.history import History as History
 from .model.model import Evaluation as Evaluation
 from .model.model import Model as Model
@@ -111,7 +114,3 @@ from .training.train import train as train
 from .workflow import presets as presets
 from .workflow.autofit import autofit as autofit
 from .workflow.result import Result as Result
-
-
-from .methods.whitening import Whitening as Whitening
-from .methods.schedules import LinearDecay as LinearDecay

@@ -135,3 +135,16 @@ def test_a_time_limit_leaves_the_user_s_own_layers_alone(fleetnet, blobs):
     assert (results["recipe"]["layers"][0]["units"], results["recipe"]["epochs"]) == (5, 1)
     assert "not both" in fleetnet("train blobs.npz --epochs 3 --time-limit 9", 1).err
     assert "--time-limit must be" in fleetnet("train blobs.npz --time-limit 0", 1).err
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_whitening_leaves_patches_uncorrelated_with_a_variance_of_one(standardize):
+    X = random.integers(200, size=(300, 8, 8, 3)) + random.integers(56, size=(300, 1, 1, 1))
+    layers = [fn.Whitening(stride=2), fn.Output()]
+    recipe = fn.Recipe(layers, epochs=1, standardize=standardize)
+    model = fn.train(recipe, X.astype("u1"), np.arange(300) % 2)
+    outputs = model.activations(X.astype("u1"), 0).reshape(-1, 12, 2)
+    components = outputs[..., 0] - outputs[..., 1]
+    np.testing.assert_allclose(components.T @ components / len(components), np.eye(12), atol=2e-3)
+    with pytest.raises(fn.InputError, match="first layer"):
+        fn.Recipe([fn.Dropout(0.1), *layers])

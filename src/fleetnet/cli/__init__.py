@@ -46,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 @contextmanager
 def _showing_the_log() -> Iterator[None]:
     log, handler = logging.getLogger("fleetnet"), logging.StreamHandler()
+    handler.setFormatter(_WithFlags())
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
@@ -54,6 +55,11 @@ def _showing_the_log() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+class _WithFlags(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _OPTION.sub(_as_flag, record.getMessage())
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -69,11 +69,16 @@ class RecipeFlags(_Fields):
     def choice(self) -> RecipeChoice:
         given = {name: getattr(self, name) for name in (*_FIELDS, *SHORTHANDS)}
         changes = {
-            name: as_setting(name, settings.parse(x)) if isinstance(x, str) else x
+            name: as_setting(name, settings.parse(x)) if _is_written(name, x) else x
             for name, x in given.items()
             if x is not None
         }
         return RecipeChoice(self.preset, self.recipe, changes | assignments(self.set))
+
+
+def _is_written(name: str, value: Any) -> bool:
+    """Whether it is written as in Python. The name of a model or a folder is taken as it is."""
+    return isinstance(value, str) and name != "pretrained"
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:

@@ -92,7 +92,9 @@ class Cosine(Schedule):
     warmup: NonNegative = 0
 
     def __call__(self, t: int) -> float:
-        raise InputError("This schedule depends on a run's length: read history.learning_rate instead.")
+        raise InputError(
+            "This schedule depends on a run's length: read history.learning_rate instead."
+        )
 
     def during(self, clock: Clock) -> Values:
         per_epoch = len(clock.steps)

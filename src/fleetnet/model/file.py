@@ -120,7 +120,8 @@ def _write_member(member: Member, inputs: int) -> tuple[Description, NamedArrays
     arrays = _scaling_arrays("targets", getattr(member.task, "scaling", None))
     for number, network in enumerate(member.networks):
         for tensor in network.tensors:
-            arrays |= _tensor_arrays(f"{number}.{tensor.key}", tensor)
+            if number == 0 or tensor not in member.networks[0].tensors:
+                arrays |= _tensor_arrays(f"{number}.{tensor.key}", tensor)
     description = {
         "recipe": member.recipe.to_data(),
         "weight": float(member.weight),
@@ -137,8 +138,12 @@ def _read_member(description: Description, arrays: NamedArrays, all_inputs: list
     histories = [History(**history) for history in description["histories"]]
     networks = [Network(recipe.layers, inputs.shape, recipe.dtype) for _ in histories]
     for number, network in enumerate(networks):
-        for tensor in network.tensors:
-            _read_tensor(f"{number}.{tensor.key}", tensor, arrays)
+        for place, tensor in enumerate(network.tensors):
+            name = f"{number}.{tensor.key}"
+            if number and name not in arrays and not tensor.declared.is_trained:
+                network.tensors[place] = networks[0].tensors[place]  # a shared one is stored once
+            else:
+                _read_tensor(name, tensor, arrays)
     task = _read_task(description["task"], arrays, prod(networks[0].shapes[-1]))
     return Member(recipe, inputs, task, networks, histories, float(description["weight"]))
 

@@ -14,6 +14,7 @@ from fleetnet.engine.batches import Span
 from fleetnet.errors import InputError
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
+from fleetnet.model.sharing import forward_shared
 from fleetnet.threads import checked_threads, map_on_threads
 
 _BLOCK_ELEMENTS = 1 << 17
@@ -147,7 +148,8 @@ class _Forward:
             elif matrix.dtype.kind == "f":
                 plan.map(_faults_in, flat, self._faults, out=self._faults)
         mean: Any = 0.0
-        for network in networks:
+        x, heads = forward_shared(plan, networks, x)
+        for network in heads:
             y = network.forward(plan, x, training=False)[-1].y
             y = plan.reshape(y, (piece, owner.width))
             mean = y if len(networks) == 1 else plan.map(add_scaled, mean, 1 / len(networks), y)

@@ -27,6 +27,7 @@ from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
+from fleetnet.methods.whitening import Whitening
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
 from fleetnet.model.signals import for_signals
 
@@ -126,8 +127,9 @@ class Recipe(Setting):
             raise InputError("A recipe needs layers, such as [Dense(100, 'relu'), Output()].")
         if any(isinstance(layer, Output) for layer in self.layers[:-1]):
             raise InputError("Output() must be the last layer.")
-        if any(isinstance(layer, Embedding) for layer in self.layers[1:]):
-            raise InputError("Embedding() must be the first layer.")
+        for layer in flattened(self.layers[1:]):
+            if isinstance(layer, Embedding | Whitening):
+                raise InputError(f"{type(layer).__name__}() must be the first layer.")
         if sum(isinstance(rule, EarlyStopping) for rule in self.stop) > 1:
             raise InputError("Use one EarlyStopping rule: only one epoch can be the best.")
         drops = any(isinstance(layer, Dropout) and layer.rate for layer in flattened(self.layers))

@@ -5,8 +5,9 @@ from math import prod
 
 from fleetnet import plots
 from fleetnet.engine import Array, Shape
-from fleetnet.methods.convolution import Conv2D, Convolutional
+from fleetnet.methods.convolution import Conv1D, Conv2D, Convolutional
 from fleetnet.methods.layers import Activated, Dense, Layer
+from fleetnet.methods.residual import flattened
 from fleetnet.model.model import Model
 from fleetnet.plots.curves import Measure
 from fleetnet.plots.pictures import is_picture
@@ -87,7 +88,8 @@ def recipe(title: str, model: Model) -> Section:
 
 
 def takes_pictures(model: Model) -> bool:
-    return model.encoder is None and is_picture(model.inputs.shape)
+    takes_signals = any(isinstance(x, Conv1D) for x in flattened(model.recipe.layers))
+    return model.encoder is None and not takes_signals and is_picture(model.inputs.shape)
 
 
 def _describe(layer: Layer) -> str:

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.data.arrays import fingerprint
+from fleetnet.data.arrays import fingerprint, is_sparse
 from fleetnet.engine import Array
 from fleetnet.engine.batches import Backend
 from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
+from fleetnet.methods.settings import is_built_in
 from fleetnet.methods.stopping import SmallGradient
+from fleetnet.methods.whitening import Whitening
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
+from fleetnet.model.network import Network
 from fleetnet.model.recipe import Recipe
 from fleetnet.model.sharing import later_layers
 from fleetnet.training.calibration import Calibration, can_calibrate, scale_logits
@@ -28,6 +31,7 @@ from fleetnet.training.problem import Problem
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
 
 _INIT_STREAM, _ORDER_STREAM, _MIRROR_STREAM = 0, 1, 4
+_WHITENED_VALUES = 1 << 20
 
 
 def fit_network(
@@ -50,6 +54,7 @@ def fit_network(
     else:
         fresh = later_layers(network, bodies.start_pretrained(network) if recipe.pretrained else 0)
         fresh.initialize(np.random.default_rng([seed, _INIT_STREAM]), recipe.init)
+        _whiten(network, problem)
     head = bodies.head(whole, bag)
     objective, (examples, held_out, _) = head.objective, head.parts
     validate: ScoringPass | Calibration | None
@@ -82,6 +87,21 @@ def fit_network(
     return whole, history
 
 
+def _whiten(network: Network, problem: Problem) -> None:
+    """Every bag learns its filters from the same images, so that they share the layer."""
+    if not isinstance(layer := network.layers[0], Whitening):
+        return
+    examples, inputs = problem.bags[0].train, problem.inputs
+    step = max(1, examples.count * examples.X.shape[1] // _WHITENED_VALUES)
+    sample = examples.X[examples.rows[::step]]
+    images = (sample.toarray() if is_sparse(sample) else sample) * inputs.unit_of(examples.X)
+    if inputs.scaling is not None:
+        images = (images - inputs.scaling.centre) / inputs.scaling.spread
+    weights = layer.weights_for(images.reshape(-1, *inputs.shape))
+    for tensor, values in zip(network.of_layer(0), weights, strict=True):
+        tensor.values[...] = values
+
+
 def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent | QuasiNewton:
     objective, examples = head.objective, head.parts.train
     if isinstance(recipe.optimizer, LBFGS):
@@ -103,7 +123,9 @@ def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent 
         weight_averaging=recipe.weight_averaging,
         seed=seed,
         backend=backend,
-        sums_gradients=any(isinstance(rule, SmallGradient) for rule in recipe.stop),
+        sums_gradients=any(
+            isinstance(x, SmallGradient) or not is_built_in(type(x)) for x in recipe.stop
+        ),
     )
 
 

@@ -17,6 +17,7 @@ from fleetnet.methods.augmentation import Flip
 from fleetnet.methods.layers import Dropout, Layer
 from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import is_built_in
+from fleetnet.methods.whitening import Whitening
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
 from fleetnet.model.prediction import Predictor
@@ -84,6 +85,8 @@ class Bodies:
         )
 
     def _depth_to_keep(self, body: Network, parts: Parts[Dataset]) -> int:
+        if all(isinstance(layer, Whitening) for layer in body.layers):
+            return 0  # it is cheaper to run again than to fetch
         rows = sum(part.count for part in parts.by_name.values())
         widest = max(prod(body.shapes[0]), _MOST_KEPT_VALUES // rows)
         return max(depth for depth, shape in enumerate(body.shapes) if prod(shape) <= widest)

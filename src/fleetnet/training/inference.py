@@ -168,7 +168,8 @@ def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
     wanted = regression if recipe.standardize is None else recipe.standardize
     # Counts and probabilities must keep their range.
     free = isinstance(output_activation(recipe), Linear) and not isinstance(recipe.loss, Poisson)
-    return wanted and not sparse, wanted and regression and free
+    # A pretrained network scales its own inputs.
+    return wanted and not sparse and not recipe.pretrained, wanted and regression and free
 
 
 def require_reachable(recipe: Recipe, targets: Array) -> None:

@@ -25,6 +25,7 @@ from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
 from fleetnet.training.calibration import scale_logits
 from fleetnet.training.fit import fit_network
+from fleetnet.training.frozen import Bodies
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.objective import Objective
@@ -145,7 +146,7 @@ def _train(
     progress: bool,
     callbacks: list[Callback],
 ) -> Member:
-    recipe, turn = problem.recipe, Lock()
+    recipe, turn, bodies = problem.recipe, Lock(), Bodies(problem, backend.threads)
 
     def call_back(run: Run) -> None:
         with turn:
@@ -155,7 +156,7 @@ def _train(
     def fit(bag: int) -> tuple[Objective, History]:
         threads = threads_for_job(bag, recipe.bags, backend.threads)
         return fit_network(
-            problem, bag, start, backend._replace(threads=threads), call_back, checkpoint
+            problem, bag, start, backend._replace(threads=threads), call_back, checkpoint, bodies
         )
 
     with ExitStack() as stack:

@@ -100,7 +100,8 @@ def autofit(
         threads: The most threads to use. By default, one for each core.
         progress: Whether to show each epoch on standard error.
         set: Changes to the recipe by path, such as `{"layers.0.units": 50}`.
-        settings: Changes by name or shorthand, such as `epochs=10`, `hidden=[64]` or `seed=1`.
+        settings: Changes by name or shorthand, such as `epochs=10`, `hidden=[64]`, `seed=1` or
+            `pretrained="timm/resnet18.a1_in1k"`.
     """
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < inf):
         raise InputError(f"`time_limit=` must be a number of seconds, not {time_limit!r}.")

@@ -40,6 +40,8 @@ class Expected:
     inputs: Inputs | None = None
     """For arrays."""
     schema: "Schema | None" = None
+    most_side: int | None = None
+    """The longest side of a picture that a pretrained network has a use for."""
 
     @property
     def shape(self) -> Shape | None:
@@ -151,7 +153,13 @@ def _load_arrays(
 ) -> Parts[Dataset] | None:
     """None for a table."""
     if is_path(given):
-        parts = read_arrays(os.fspath(given), shape=expected.shape, side=side, labelled=labelled)
+        parts = read_arrays(
+            os.fspath(given),
+            shape=expected.shape,
+            side=side,
+            labelled=labelled,
+            most_side=expected.most_side,
+        )
     elif isinstance(given, Parts):
         parts = Parts(**{name: _arrays_in(x, name) for name, x in given.by_name.items()})
     else:

@@ -1,6 +1,7 @@
 """The tuned defaults. Each function is a rule from data, given as for `train`, to a recipe."""
 
 from dataclasses import replace
+from math import prod
 from typing import Any, Literal
 
 from fleetnet.data.arrays import is_sparse
@@ -14,9 +15,11 @@ from fleetnet.methods.layers import Dense, Dropout, Layer, Output
 from fleetnet.methods.normalization import BatchNorm
 from fleetnet.methods.optimizers import AdamW, Muon
 from fleetnet.methods.pooling import AvgPool, GlobalMaxPool, MaxPool
-from fleetnet.methods.schedules import Cosine
+from fleetnet.methods.schedules import Cosine, LinearDecay
 from fleetnet.methods.stopping import EarlyStopping
+from fleetnet.methods.whitening import Whitening
 from fleetnet.model.recipe import Encoding, Recipe
+from fleetnet.workflow.pretrained import pretrained as pretrained
 
 _SMALLEST_MAP = 7
 """Convolutions halve an image until its longer side is no more than this."""
@@ -24,6 +27,8 @@ _FINE_SIDE = 16
 """In a coarser image, one pixel is too large a step to skip or to shift by."""
 _WORKING_SIDE = 32
 """The first convolution strides over a larger photograph, to bring it near this."""
+_MOST_COMPONENTS = 16
+_ENOUGH_VALID_ROWS = 1000
 _FEWEST_STEPS = 16
 _TOTAL_DECAY = 6.0
 """The rate times the weight decay, summed over a signal's updates at the highest rate."""
@@ -69,27 +74,30 @@ def digits(X: Any, y: Any = None) -> Recipe:
 
 
 def photographs(X: Any, y: Any = None) -> Recipe:
-    """Three blocks of normalised 3 x 3 convolutions, each of which halves the image, by Muon."""
+    """Whitening, and three blocks of normalised convolutions that each halve the image, by Muon."""
     data = _as_images(X, y)
     sides, has_classes = data.X.shape[1:3], data.guess_task() == "classification"
     stride = max(1, min(round(max(sides) / _WORKING_SIDE), min(sides) // 8))
-    layers: list[Layer] = []
-    for width in (32, 64, 128):
-        size, step = (3, 1) if layers else (2 * stride + 1, stride)
-        layers += [Conv2D(width, size, stride=step, padding="same")]
-        layers += [MaxPool(2)] * (min(sides) >= 8) + [BatchNorm("relu")]
-        layers += [Conv2D(width, 3, padding="same"), BatchNorm("relu")]
-    epochs = min(60, max(3, round(7 * (45_000 / data.count) ** 0.5)))
+    size = min(stride + 1, *sides)
+    components = min(size**2 * prod(data.X.shape[3:]), _MOST_COMPONENTS)
+    layers: list[Layer] = [Whitening(2 * components, size, stride=stride)]
+    # The padding brings 15 x 15 to 8 x 8, which wastes no part of a Winograd tile.
+    for width, padding in (32, 0), (80, 1), (128, 0):
+        convolution = Conv2D(width, 3, padding="same")
+        pools = [MaxPool(2, padding=padding)] if min(sides) >= 8 else []
+        layers += [convolution, *pools, BatchNorm("silu"), convolution, BatchNorm("silu")]
     mirrors = (Flip(averaged=True),) if has_classes and mirror_keeps_classes(data) else ()
+    is_small = data.count <= _FEW_ROWS
+    shift = Shift(max(1, round(min(sides) / (16 if is_small else 32))))
     return Recipe(
         (*layers, *_head(has_classes)),
-        optimizer=Muon(
-            Cosine(0.005, warmup=0.1), weight_decay=0.5, momentum=0.6, gain=1, iterations=3
-        ),
-        batch_size=128 if data.count > _FEW_ROWS else 32,
-        epochs=epochs,
-        augment=(Shift(max(1, round(min(sides) / 16))), *mirrors) if has_classes else (),
-        label_smoothing=0.1 if has_classes else 0,
+        optimizer=Muon(LinearDecay(0.003), weight_decay=1, momentum=0.8, gain=1, iterations=3),
+        batch_size=32 if is_small else 128,
+        epochs=min(60, max(3, round(6 * (50_000 / data.count) ** 0.5))),
+        augment=(shift, *mirrors) if has_classes else (),
+        label_smoothing=0.2 if has_classes else 0,
+        calibrate=has_classes,
+        validation_fraction=round(min(0.1, max(_ENOUGH_VALID_ROWS / data.count, 0.001)), 3),
         standardize=needs_standardizing(data) or None,
     )
 

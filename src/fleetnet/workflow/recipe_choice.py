@@ -13,6 +13,7 @@ from fleetnet.methods.layers import Output
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.model.model import Model
 from fleetnet.model.recipe import Encoding, Recipe
+from fleetnet.model.timm import Config
 from fleetnet.training.inference import task_name
 from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
 from fleetnet.workflow.messages import log
@@ -96,7 +97,8 @@ def set_up(
 
 
 def _expected(asked: Recipe) -> Expected:
-    return Expected(asked.task)
+    side = Config.read(asked.pretrained).side if asked.pretrained else None
+    return Expected(asked.task, most_side=side)
 
 
 def read_recipe(given: Any) -> Recipe:

@@ -16,12 +16,14 @@ from fleetnet.methods.settings import replace_at
 from fleetnet.model.recipe import Recipe
 from fleetnet.notices import muted
 from fleetnet.training.fit import fit_network
+from fleetnet.training.frozen import Bodies
 from fleetnet.training.loop import Run
 from fleetnet.training.problem import prepare_problem
 
 _PROBED_STEPS = 6
 _PROBE_SHARE, _LEAST_PROBE_SECONDS = 0.005, 0.15
 _SAFETY = 0.93
+_LEAST_HEAD_SHARE = 0.1
 _NARROWEST, _WIDEST = 0.25, 4.0
 _MOST_LENGTHENING = 8
 """More epochs than this many times the usual would only wear a small data set out."""
@@ -72,12 +74,15 @@ def _epochs(
         if len(ends) > 2 and ends[-1] - ends[0] > enough:  # the first epoch includes compiling
             run.stop()
 
-    side_by_side = min(recipe.bags, threads)
-    fit_network(probe, 0, None, Backend(threads=threads // side_by_side), watch, None)
+    side_by_side, bodies = min(recipe.bags, threads), Bodies(probe, threads)
+    fit_network(probe, 0, None, Backend(threads=threads // side_by_side), watch, None, bodies)
     # Scoring a row takes about a third of the time of training on it.
     rows_per_epoch = examples.count + (held_out.count / 3 if held_out else 0)
     rounds = -(-recipe.bags // side_by_side)
     if data.time is not None and parts.valid is None and recipe.holds_out_rows:
         rounds *= 2  # it is trained again, on the latest rows too
     seconds = median(np.diff(ends)) / rows * rows_per_epoch * rounds
-    return int(problem.recipe.epochs), max(0.0, _SAFETY * (deadline - perf_counter()) / seconds)
+    # A frozen body runs once in any case. Having paid for that, the head gets a little time too.
+    once = bodies.seconds / rows * data.count
+    left = max(_SAFETY * (deadline - perf_counter()) - once, _LEAST_HEAD_SHARE * once)
+    return int(problem.recipe.epochs), left / seconds

@@ -32,7 +32,11 @@ def is_picture(path: Path) -> bool:
 
 
 def read_pictures(
-    source: Path, shape: Shape | None = None, side: int | None = None, labelled: bool = True
+    source: Path,
+    shape: Shape | None = None,
+    side: int | None = None,
+    labelled: bool = True,
+    most_side: int | None = None,
 ) -> Parts[Dataset]:
     """Reads `class/picture`, `train/class/picture` and so on, or pictures without classes.
 
@@ -41,6 +45,7 @@ def read_pictures(
         shape: (height, width) or (height, width, channels), if a model has already fixed it.
         side: Otherwise, the longer side in pixels. By default it is the usual one, up to 64.
         labelled: Whether classes are wanted, so that pictures without one are left out.
+        most_side: A limit on that default, in place of 64.
     """
     root = source if source.is_dir() else source.parent
     everything = _visible_files(source) if source.is_dir() else [source]
@@ -51,7 +56,8 @@ def read_pictures(
             "for each class, or name one file."
         )
     paths = [root / file for classes in listed.values() for file in classes]
-    X = _stack(paths, shape or _usual_size(paths[: len(listed["train"])], side), shape is not None)
+    size = shape or _usual_size(paths[: len(listed["train"])], side, most_side or _LONGEST_SIDE)
+    X = _stack(paths, size, shape is not None)
     parts, start = {}, 0
     for name, classes in listed.items():
         labels = np.array(list(classes.values()))
@@ -117,10 +123,10 @@ def _part_folders(files: list[Path]) -> dict[str, PartName]:
     return named if "train" in parts and signs >= 2 else {}
 
 
-def _usual_size(paths: list[Path], side: int | None) -> Shape:
+def _usual_size(paths: list[Path], side: int | None, most_side: int) -> Shape:
     sample = paths[:: max(1, len(paths) // _SIZES_SAMPLED)]
     width, height = np.median([_open(path).size for path in sample], axis=0)
-    scale = (side or min(max(width, height), _LONGEST_SIDE)) / max(width, height)
+    scale = (side or min(max(width, height), most_side)) / max(width, height)
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 

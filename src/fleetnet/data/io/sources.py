@@ -10,13 +10,18 @@ from fleetnet.errors import InputError
 
 
 def read_arrays(
-    source: str, *, shape: Shape | None = None, side: int | None = None, labelled: bool = True
+    source: str,
+    *,
+    shape: Shape | None = None,
+    side: int | None = None,
+    labelled: bool = True,
+    most_side: int | None = None,
 ) -> Parts[Dataset] | None:
     """The arrays or images at `source`, or None if it is another kind of file: a table.
 
     A named set outranks a file of that name, which is then `./mnist`. Pictures are resized to a
-    model's `shape`, or else to have a longer side of `side` pixels. Unless they must be
-    `labelled`, those that lie in no class's folder are read too.
+    model's `shape`, or else to have a longer side of `side` pixels, or their own up to `most_side`.
+    Unless they must be `labelled`, those that lie in no class's folder are read too.
     """
     if source.lower() in datasets.NAMES:
         return datasets.load_bytes(source.lower())
@@ -35,5 +40,5 @@ def read_arrays(
     from fleetnet.data.io import pictures
 
     if path.is_dir() or pictures.is_picture(path):
-        return pictures.read_pictures(path, shape, side, labelled)
+        return pictures.read_pictures(path, shape, side, labelled, most_side)
     return None
