@@ -13,7 +13,7 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.settings import is_built_in
-from fleetnet.methods.stopping import SmallGradient
+from fleetnet.methods.stopping import SmallGradient, StoppingRule
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
@@ -123,10 +123,12 @@ def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent 
         weight_averaging=recipe.weight_averaging,
         seed=seed,
         backend=backend,
-        sums_gradients=any(
-            isinstance(x, SmallGradient) or not is_built_in(type(x)) for x in recipe.stop
-        ),
+        sums_gradients=any(map(_may_read_gradients, recipe.stop)),
     )
+
+
+def _may_read_gradients(rule: StoppingRule) -> bool:
+    return isinstance(rule, SmallGradient) or not is_built_in(type(rule))
 
 
 def _orders(head: Head, seed: int, shuffle: bool) -> Callable[[int], Array]:

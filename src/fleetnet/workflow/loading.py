@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from fleetnet.data.arrays import as_targets, require_count
+from fleetnet.data.arrays import as_targets, distinct, require_count
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.io.npz import standard_images
 from fleetnet.data.io.sources import read_arrays
@@ -209,7 +209,7 @@ def _spelt_as(classes: Array | None, y: Array) -> Array:
     if classes is None or y.ndim != 1 or (classes.dtype.kind in "UO") == (y.dtype.kind in "UO"):
         return y
     known = {str(label): label for label in classes.tolist()}
-    present, numbers = np.unique(y, return_inverse=True)
+    present, numbers = distinct(y)
     return np.array([known.get(str(x), x) for x in present.tolist()], dtype=object)[numbers]
 
 
