@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shlex
+import signal
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,11 @@ import pytest
 
 from fleetnet.cli import main
 from fleetnet.notices import collecting
+
+
+def pytest_configure():
+    """A shell starts its background jobs deaf to Ctrl-C, which some tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -130,6 +130,21 @@ def test_a_time_limit_scales_width_and_length_and_its_recipe_repeats_the_run(sec
     assert fn.autofit(blobs, recipe=model.recipe).model.to_bytes() == model.to_bytes()
 
 
+def test_a_long_run_shifts_further_unless_the_user_chose():
+    options = {"data": scenes(20), "time_limit": 9, "preset": "dense", "test": 0}
+    with mock.patch.object(time_limit, "_epochs", lambda *details: (1, 2)):
+        assert fn.autofit(**options).model.recipe.augment == (fn.Shift(2),)
+        assert fn.autofit(**options, augment=fn.Shift(1)).model.recipe.augment == (fn.Shift(1),)
+
+
+def test_planning_each_epoch_afresh_changes_no_bit(monkeypatch):
+    X, y = scenes(50)
+    recipe = fn.presets.photographs(X, y).with_settings(epochs=2)
+    kept = fn.train(recipe, X, y)
+    monkeypatch.setattr("fleetnet.engine.batches._TRAFFIC_TO_PLAN_AGAIN", 0)
+    assert fn.train(recipe, X, y).to_bytes() == kept.to_bytes()
+
+
 def test_a_time_limit_leaves_the_user_s_own_layers_alone(fleetnet, blobs):
     results = fleetnet("train blobs.npz --hidden 5 --time-limit 0.001 --no-report --json").json
     assert (results["recipe"]["layers"][0]["units"], results["recipe"]["epochs"]) == (5, 1)

@@ -78,7 +78,7 @@ class RecipeFlags(_Fields):
 
 def _is_written(name: str, value: Any) -> bool:
     """Whether it is written as in Python. The name of a model or a folder is taken as it is."""
-    return isinstance(value, str) and name != "pretrained"
+    return isinstance(value, str) and (name != "pretrained" or value.lower() == "none")
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:

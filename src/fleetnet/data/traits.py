@@ -10,6 +10,7 @@ _SAMPLED_ELEMENTS = 1 << 23
 _MOST_CHANNELS, _LEAST_STEPS = 32, 32
 _LEAST_FLAT_STEPS = 64
 _GRID = 6
+_PARTS = 32
 _LEAST_ROWS = 100
 """With fewer images, a mirror's effect might not show."""
 _LEAST_EFFECT, _LEAST_Z = 0.3, 4.3
@@ -61,7 +62,8 @@ def mirror_keeps_classes(data: Dataset) -> bool:
     """
     X, y = _sample(data, 2000)
     images = X.reshape(*X.shape[:3], -1)
-    signs = np.sign(_looks(images) - _looks(images[:, :, ::-1]))
+    parts = np.array_split(images, min(len(images), _PARTS))
+    signs = np.concatenate([np.sign(_looks(x) - _looks(x[:, :, ::-1])) for x in parts])
     classes = y.argmax(axis=1) if y.ndim == 2 else distinct(y)[1]
     counts = np.bincount(classes)
     effects = np.stack([np.bincount(classes, sign) for sign in signs.T]) / np.maximum(counts, 1)

@@ -1,5 +1,7 @@
 """What operations work on: NumPy views of aligned buffers, streams, and sparse matrices."""
 
+import mmap
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -15,6 +17,7 @@ Shape: TypeAlias = tuple[int, ...]
 CACHE_LINE = 64
 SLACK = 512
 """Bytes past the end of every buffer, so that a product may load whole vectors at its edge."""
+_HUGE_PAGE = 1 << 21
 
 
 def allocate(shape: Shape, dtype: DTypeLike) -> Array:
@@ -23,9 +26,17 @@ def allocate(shape: Shape, dtype: DTypeLike) -> Array:
     padded = (shape[0], _row_pitch(shape[1] * itemsize) // itemsize) if len(shape) == 2 else shape
     size = prod(padded) * itemsize + CACHE_LINE + SLACK
     require_memory(size, f"An array of the shape {shape}", "use smaller layers or batches")
-    buffer = np.zeros(size, np.uint8)
+    buffer = np.zeros(size, np.uint8) if size < _HUGE_PAGE else _fresh_pages(size)
     array = np.ndarray(padded, dtype, buffer, offset=-address(buffer) % CACHE_LINE)
     return array[:, : shape[1]] if len(shape) == 2 else array
+
+
+def _fresh_pages(size: int) -> Array:
+    """Unlike recycled memory, these cost nothing if a rewrite leaves them unused."""
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # not every system has huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def allocate_copy(values: Array, dtype: DTypeLike) -> Array:

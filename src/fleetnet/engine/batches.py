@@ -8,6 +8,9 @@ import numpy as np
 from fleetnet.engine import Array, Executor, Plan, Stream, build
 from fleetnet.threads import stop_if_cancelled
 
+_TRAFFIC_TO_PLAN_AGAIN = 1 << 35
+"""Bytes of temporaries over a pass. So many take about ten seconds."""
+
 
 class Backend(NamedTuple):
     """What runs the plans."""
@@ -51,18 +54,24 @@ class Batches:
         backend: Backend,
     ) -> None:
         self.seeds = np.zeros(-(-rows // batch_size), np.int64)
-        self.is_random = False
-        self._programs = []
-        for span in spans(rows, batch_size):
-            plan = Plan(dtype, span.of_steps(self.seeds))
-            plan_batch(plan, span)
-            self.is_random |= plan.is_random
-            self._programs.append((build(plan, *backend), span.steps))
+        self._spans = spans(rows, batch_size)
+        self._plan_batch, self._dtype, self._backend = plan_batch, dtype, backend
+        plans = {span: self._plan(span) for span in self._spans}
+        self.is_random = any(plan.is_random for plan in plans.values())
+        traffic = sum(plan.temporary_bytes * span.steps for span, plan in plans.items())
+        # Where planning is nothing beside a pass, the two programs take turns in memory.
+        are_kept = len(plans) < 2 or traffic < _TRAFFIC_TO_PLAN_AGAIN
+        self._programs = {span: build(plan, *backend) for span, plan in plans.items() if are_kept}
 
     def run(self, *entropy: int) -> None:
         """`entropy` decides every random number that the plans draw."""
         stop_if_cancelled()
         if self.is_random:
             self.seeds[:] = np.random.default_rng(entropy).integers(2**62, size=len(self.seeds))
-        for program, steps in self._programs:
-            program.run(0, steps)
+        for span in self._spans:
+            (self._programs.get(span) or build(self._plan(span), *self._backend)).run(0, span.steps)
+
+    def _plan(self, span: Span) -> Plan:
+        plan = Plan(self._dtype, span.of_steps(self.seeds))
+        self._plan_batch(plan, span)
+        return plan

@@ -56,6 +56,10 @@ class Plan:
     def is_random(self) -> bool:
         return self._draws > 0
 
+    @property
+    def temporary_bytes(self) -> int:
+        return sum(array.nbytes for array in self._temporaries.values())
+
     def array(self, shape: Shape, dtype: DTypeLike | None = None) -> Array:
         """A temporary array, which holds zeros wherever no operation writes."""
         array = allocate(shape, self.dtype if dtype is None else dtype)

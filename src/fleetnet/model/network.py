@@ -17,7 +17,7 @@ from fleetnet.methods.initializers import Initializer
 from fleetnet.methods.layers import Arrays, Dense, Layer, Parameter
 from fleetnet.methods.residual import Residual, walk
 
-_PIECE_BYTES, _MOST_PIECE_BYTES = 1 << 20, 1 << 27
+_PIECE_BYTES, _MOST_PIECE_BYTES = 1 << 20, (1 << 23, 1 << 27)
 _INDENTS = {"layers": "| ", "shortcut": "| shortcut: "}
 
 Weights: TypeAlias = list[tuple[Array, ...]]
@@ -99,7 +99,9 @@ class Network:
         values = sum(
             prod(x.output_shape(shape)) for _, x, shape in walk(self.layers, self.shapes[0])
         )
-        return min(usual, max(1, _MOST_PIECE_BYTES // (values * self.dtype.itemsize)))
+        # Each piece reads all the weights, so more of those call for more rows.
+        most = np.clip(4 * sum(t.values.nbytes for t in self.tensors), *_MOST_PIECE_BYTES)
+        return min(usual, max(1, int(most) // (values * self.dtype.itemsize)))
 
     def first_layers(self, count: int) -> "Network":
         """A network of only those layers, which shares their parameters with this one."""

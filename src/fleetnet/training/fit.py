@@ -31,7 +31,7 @@ from fleetnet.training.problem import Problem
 from fleetnet.training.quasi_newton import FullBatch, QuasiNewton
 
 _INIT_STREAM, _ORDER_STREAM, _MIRROR_STREAM = 0, 1, 4
-_WHITENED_VALUES = 1 << 20
+_WHITENED_VALUES = 1 << 19
 
 
 def fit_network(

@@ -177,9 +177,10 @@ def _within_time(
         raise InputError("Give `epochs=` or `time_limit=`, not both.")
     is_shaped = any(path.partition(".")[0] in ("layers", "hidden") for path in choice.settings)
     may_resize = is_new and not (choice.recipe or is_shaped or parts.train.is_table)
-    return replace(
-        setup, recipe=fitted_to_time(setup.recipe, parts, deadline, threads, may_resize=may_resize)
-    )
+    recipe = fitted_to_time(setup.recipe, parts, deadline, threads, may_resize=may_resize)
+    if any(path.startswith("augment") for path in choice.settings):
+        recipe = replace(recipe, augment=setup.recipe.augment)
+    return replace(setup, recipe=recipe)
 
 
 def _ending(model: Model) -> str:

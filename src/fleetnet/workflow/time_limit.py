@@ -11,6 +11,7 @@ import numpy as np
 
 from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.engine.batches import Backend
+from fleetnet.methods.augmentation import Augmentation, Shift
 from fleetnet.methods.layers import Layer
 from fleetnet.methods.settings import replace_at
 from fleetnet.model.recipe import Recipe
@@ -38,7 +39,14 @@ def fitted_to_time(
     if may_resize and (layers := _widened(recipe.layers, factor)) != recipe.layers:
         recipe = replace(recipe, layers=layers)
         _, affordable = _epochs(recipe, parts, deadline, threads)
-    return replace(recipe, epochs=max(1, min(int(affordable), _MOST_LENGTHENING * usual)))
+    epochs = max(1, min(int(affordable), _MOST_LENGTHENING * usual))
+    if may_resize and epochs >= 2 * usual:  # longer training needs more variety
+        recipe = replace(recipe, augment=tuple(map(_strengthened, recipe.augment)))
+    return replace(recipe, epochs=epochs)
+
+
+def _strengthened(change: Augmentation) -> Augmentation:
+    return replace(change, pixels=2 * change.pixels) if isinstance(change, Shift) else change
 
 
 def _widened(layers: tuple[Layer, ...], factor: float) -> tuple[Layer, ...]:
