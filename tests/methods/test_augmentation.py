@@ -155,7 +155,7 @@ def test_mixup_steps_along_both_labels_losses(weights):
 
     recipe, start = replace(recipe, augment=[fn.Mixup(2), Spy()]), [(np.zeros((4, 4)), np.zeros(4))]
     model = fn.train(recipe, np.eye(4), np.arange(4), weights=start, sample_weight=weights)
-    blends, of_each_label = seen[-1], 0.25 - (0.9 * np.eye(4) + 0.1 / 4)
+    blends, of_each_label = seen[0], 0.25 - (0.9 * np.eye(4) + 0.1 / 4)
     assert 0.5 <= blends.diagonal().min() <= blends.max() < 1
     expected = -blends.T @ (blends * weights) @ of_each_label / 4
     np.testing.assert_allclose(model.weights[0][0], expected, atol=1e-12)
