@@ -1,6 +1,7 @@
 """Runs a plan over rows, a batch at a time. A short last batch gets a plan of its own."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,25 +54,32 @@ class Batches:
         dtype: Any,
         backend: Backend,
     ) -> None:
-        self.seeds = np.zeros(-(-rows // batch_size), np.int64)
-        self._spans = spans(rows, batch_size)
-        self._plan_batch, self._dtype, self._backend = plan_batch, dtype, backend
-        plans = {span: self._plan(span) for span in self._spans}
+        self.seeds = seeds = np.zeros(-(-rows // batch_size), np.int64)
+
+        def planned(span: Span) -> Plan:
+            plan = Plan(dtype, span.of_steps(seeds))
+            plan_batch(plan, span)
+            return plan
+
+        def plan_and_run(span: Span) -> None:
+            build(planned(span), *backend).run(0, span.steps)
+
+        plans = {span: planned(span) for span in spans(rows, batch_size)}
         self.is_random = any(plan.is_random for plan in plans.values())
         traffic = sum(plan.temporary_bytes * span.steps for span, plan in plans.items())
         # Where planning is nothing beside a pass, the two programs take turns in memory.
-        are_kept = len(plans) < 2 or traffic < _TRAFFIC_TO_PLAN_AGAIN
-        self._programs = {span: build(plan, *backend) for span, plan in plans.items() if are_kept}
+        take_turns = len(plans) > 1 and traffic >= _TRAFFIC_TO_PLAN_AGAIN
+        self._passes = [
+            partial(plan_and_run, span)
+            if take_turns
+            else partial(build(plan, *backend).run, 0, span.steps)
+            for span, plan in plans.items()
+        ]
 
     def run(self, *entropy: int) -> None:
         """`entropy` decides every random number that the plans draw."""
         stop_if_cancelled()
         if self.is_random:
             self.seeds[:] = np.random.default_rng(entropy).integers(2**62, size=len(self.seeds))
-        for span in self._spans:
-            (self._programs.get(span) or build(self._plan(span), *self._backend)).run(0, span.steps)
-
-    def _plan(self, span: Span) -> Plan:
-        plan = Plan(self._dtype, span.of_steps(self.seeds))
-        self._plan_batch(plan, span)
-        return plan
+        for run in self._passes:
+            run()
