@@ -133,7 +133,8 @@ def _learn_inputs(recipe: Recipe, seen: Dataset, as_in_format_1: bool) -> tuple[
         from fleetnet.data.columns.encoder import Encoder  # Arrow is slow to load
 
         one_hot = not isinstance(recipe.layers[0], Embedding)
-        options = field_values(recipe.encoding) | {"dates_as_in_format_1": as_in_format_1}
+        options = field_values(recipe.encoding)
+        options["dates_as_in_format_1"] = as_in_format_1
         encoder, matrix = Encoder.learn(seen.X, seen.rows, one_hot=one_hot, **options)
         return Inputs(matrix.shape[1:], encoder=encoder), matrix
     inputs = Inputs(seen.X.shape[1:], names=seen.names.columns)
