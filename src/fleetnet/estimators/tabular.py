@@ -18,7 +18,8 @@ from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
 from fleetnet.estimators.base import Estimator, threads_for
 from fleetnet.files import PathLike
-from fleetnet.model.recipe import Encoding, Recipe, as_recipe
+from fleetnet.model.encoding import Encoding
+from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.model.shorthands import SHORTHANDS
 from fleetnet.training.train import train
 from fleetnet.workflow import presets

@@ -27,14 +27,18 @@ Description: TypeAlias = dict[str, Any]
 NamedArrays: TypeAlias = dict[str, Array]
 
 
-def write_members(members: Sequence[Member]) -> bytes:
+def write_model(members: Sequence[Member], portfolio_recipe: Recipe | None) -> bytes:
     """Members that read their rows in the same way share one entry of `inputs`."""
     inputs = list(dict.fromkeys(member.inputs for member in members))
     sections = {
         "inputs": [_write_inputs(each) for each in inputs],
         "members": [_write_member(member, inputs.index(member.inputs)) for member in members],
     }
-    description = {name: [entry for entry, _ in entries] for name, entries in sections.items()}
+    description: Description = {
+        name: [entry for entry, _ in entries] for name, entries in sections.items()
+    }
+    if portfolio_recipe is not None:
+        description["portfolio_recipe"] = portfolio_recipe.to_data()
     arrays = {
         f"{name}.{number}/{key}": array
         for name, entries in sections.items()
@@ -44,7 +48,8 @@ def write_members(members: Sequence[Member]) -> bytes:
     return pack_archive("model", description, arrays)
 
 
-def read_members(content: bytes, name: str) -> list[Member]:
+def read_model(content: bytes, name: str) -> dict[str, Any]:
+    """The fields of a `Model`."""
     description, arrays = unpack_archive(content, "model", name)
     if description["format"] == 1:
         description, arrays = _from_format_1(description, arrays)
@@ -62,11 +67,13 @@ def read_members(content: bytes, name: str) -> list[Member]:
         members = [_read_member(*entry, inputs) for entry in entries("members")]
         _require(isclose(sum(member.weight for member in members), 1), "the members' weights")
         require_alike(members)
+        recipe = description.get("portfolio_recipe")
+        fields = {"members": members, "portfolio_recipe": recipe and Recipe.from_data(recipe)}
     except InputError as error:
         raise InputError(f"Cannot load {name}. {error}") from None
     except _MISFITS as error:
         raise InputError(f"{name} is damaged: its parts do not fit together ({error!r}).") from None
-    return members
+    return fields
 
 
 def _from_format_1(

@@ -16,7 +16,7 @@ from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods.residual import without_contents
 from fleetnet.methods.settings import own_classes
 from fleetnet.model.archive import read_file
-from fleetnet.model.file import can_store, read_members, write_members
+from fleetnet.model.file import can_store, read_model, write_model
 from fleetnet.model.history import History
 from fleetnet.model.input_gradients import input_gradients
 from fleetnet.model.inputs import Inputs
@@ -53,14 +53,16 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Its `recipe`, `weights`, `history` and `activations` are those of its first network."""
+    """Its `weights`, `history` and `activations` are those of its first network."""
 
     members: Sequence[Member]
+    portfolio_recipe: Recipe | None = None
+    """The recipe whose portfolio chose the members, if one did."""
 
     @property
     def recipe(self) -> Recipe:
         """With the task, the last layer and the loss filled in."""
-        return self.members[0].recipe
+        return self.portfolio_recipe or self.members[0].recipe
 
     @property
     def task(self) -> Task:
@@ -116,7 +118,7 @@ class Model:
 
     def activations(self, X: Any, layer: int) -> Array:
         """The outputs of `recipe.layers[layer]`."""
-        count = len(self.recipe.layers)
+        count = len(self.networks[0].layers)
         if not isinstance(layer, int | np.integer) or not -count <= layer < count:
             raise InputError(f"There is no layer {layer!r}: choose from 0 to {count - 1}.")
         network = self.networks[0].first_layers(layer % count + 1)
@@ -189,7 +191,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """The content of the file that `save` writes."""
-        return write_members(self.members)
+        return write_model(self.members, self.portfolio_recipe)
 
     @staticmethod
     def from_bytes(content: bytes, own_classes: Sequence[type] = (), labels: Any = None) -> "Model":
@@ -198,7 +200,7 @@ class Model:
         The other arguments are for a pickle. It brings the user's `own_classes` along, so that
         their names are known, and any `labels` of a type that a file cannot hold.
         """
-        model = Model(read_members(content, "The model"))
+        model = Model(**read_model(content, "The model"))
         return model if labels is None else model._relabelled(labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -218,12 +220,13 @@ class Model:
 
     def _relabelled(self, classes: Array) -> "Model":
         assert isinstance(self.task, Classification)
-        return Model([replace(m, task=replace(m.task, classes=classes)) for m in self.members])  # type: ignore[call-arg]
+        members = [replace(m, task=replace(m.task, classes=classes)) for m in self.members]  # type: ignore[call-arg]
+        return replace(self, members=members)
 
 
 def load(path: PathLike) -> Model:
     """Reads a model file, or the model in the folder of a run."""
-    return Model(read_members(read_file(model_file(path), "model"), str(model_file(path))))
+    return Model(**read_model(read_file(model_file(path), "model"), str(model_file(path))))
 
 
 def model_file(path: PathLike) -> Path:

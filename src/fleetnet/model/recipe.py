@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from inspect import isfunction
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import BeforeValidator, Field
@@ -28,6 +28,7 @@ from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 from fleetnet.methods.whitening import Whitening
+from fleetnet.model.encoding import Encoding
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
 from fleetnet.model.signals import for_signals
 
@@ -53,17 +54,6 @@ def _path_as_text(given: Any) -> Any:
 
 
 _ONE_OR_MORE = BeforeValidator(lambda given: (given,) if isinstance(given, Setting) else given)
-_Columns: TypeAlias = Annotated[
-    tuple[str | int, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str | int) else x)
-]
-
-
-class Encoding(Setting):
-    """Reads X as a table, and guesses each column's type. Columns are names or positions."""
-
-    ignore: _Columns = ()
-    categorical: _Columns = ()
-    numeric: _Columns = ()
 
 
 class Recipe(Setting):

@@ -24,11 +24,13 @@ from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.threads import checked_threads, map_on_threads, threads_for_job
 from fleetnet.training.baseline import warn_if_constant
 from fleetnet.training.calibration import scale_logits
+from fleetnet.training.finishing import finished
 from fleetnet.training.fit import fit_network
 from fleetnet.training.frozen import Bodies
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.objective import Objective
+from fleetnet.training.out_of_fold import OutOfFold, out_of_fold
 from fleetnet.training.problem import Problem, prepare_problem
 
 
@@ -83,14 +85,16 @@ def train(
     )
     run = partial(_train, backend=backend, progress=progress, callbacks=_listed(callbacks))
     if weights is None or isinstance(weights, Sequence | Iterator | np.ndarray):
-        return Model([_train_member(recipe, data, held, weights, checkpoint, run)])
-    start, members = as_model(weights), []
+        member, held_out = _train_member(recipe, data, held, weights, checkpoint, run)
+        return finished(Model([member]), data, held_out, backend.threads)
+    start, members, passes = as_model(weights), [], []
     for number, member in enumerate(start.members):
         own = recipe if len(start.members) == 1 else _recipe_for(member, recipe, start)
         path = checkpoint and (f"{checkpoint}-member-{number + 1}" if number else checkpoint)
-        trained = _train_member(own, data, held, member, path, run)
+        trained, held_out = _train_member(own, data, held, member, path, run)
         members.append(replace(trained, weight=member.weight))
-    return Model(members)
+        passes.append(held_out)
+    return finished(Model(members), data, passes[0], backend.threads)
 
 
 def _recipe_for(member: Member, recipe: Recipe, model: Model) -> Recipe:
@@ -106,7 +110,7 @@ def _train_member(
     start: Any,
     checkpoint: PathLike | None,
     run: Callable[[Problem, Any, PathLike | None], Member],
-) -> Member:
+) -> tuple[Member, Callable[[], OutOfFold | None]]:
     earlier = start if isinstance(start, Member) else None
     if old_task := task_if_begun_in_format_1(checkpoint):
         recipe = replace(recipe, task=recipe.task or old_task)
@@ -115,8 +119,13 @@ def _train_member(
     if inputs.encoder or inputs.names:
         check_for_target_copies(inputs, problem.task, data.converted(is_table=bool(inputs.encoder)))
     member = run(problem, start, checkpoint)
+    held = [bag.valid for bag in problem.bags if bag.valid]
+
+    def predicted() -> OutOfFold | None:
+        return out_of_fold(member, held, valid.compact() if valid else data, 1) if held else None
+
     if data.time is None or valid is not None or held_out is None or old_task:
-        return member
+        return member, predicted
     # The latest rows have chosen the length, and they say the most about what comes next.
     epochs = max(round(fmean(map(_length_to_repeat, member.histories))), 1)
     again = (
@@ -129,7 +138,7 @@ def _train_member(
     ending = f"; then it was trained afresh on all the rows, for {final.recipe.epochs} epochs"
     histories = [replace(each, stop_reason=each.stop_reason + ending) for each in member.histories]
     recipe = replace(member.recipe, layers=final.recipe.layers)
-    return replace(final, recipe=recipe, histories=histories)
+    return replace(final, recipe=recipe, histories=histories), predicted
 
 
 def _length_to_repeat(history: History) -> float:

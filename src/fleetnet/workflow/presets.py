@@ -18,7 +18,8 @@ from fleetnet.methods.pooling import AvgPool, GlobalMaxPool, MaxPool
 from fleetnet.methods.schedules import Cosine, LinearDecay
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.methods.whitening import Whitening
-from fleetnet.model.recipe import Encoding, Recipe
+from fleetnet.model.encoding import Encoding
+from fleetnet.model.recipe import Recipe
 from fleetnet.workflow.pretrained import pretrained as pretrained
 
 _SMALLEST_MAP = 7

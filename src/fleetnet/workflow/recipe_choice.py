@@ -11,8 +11,9 @@ from fleetnet.data.traits import are_signals
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Output
 from fleetnet.methods.optimizers import LBFGS
+from fleetnet.model.encoding import Encoding
 from fleetnet.model.model import Model
-from fleetnet.model.recipe import Encoding, Recipe
+from fleetnet.model.recipe import Recipe
 from fleetnet.model.timm import Config
 from fleetnet.training.inference import task_name
 from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
