@@ -86,12 +86,12 @@ from .methods.stopping import SmallGradient as SmallGradient
 from .methods.stopping import SmallUpdate as SmallUpdate
 from .methods.stopping import StoppingRule as StoppingRule
 from .methods.whitening import Whitening as Whitening
+from .model.encoding import Encoding as Encoding
 from .model.history import History as History
 from .model.model import Evaluation as Evaluation
 from .model.model import Model as Model
 from .model.model import average as average
 from .model.model import load as load
-from .model.recipe import Encoding as Encoding
 from .model.recipe import Recipe as Recipe
 from .notices import Notice as Notice
 from .reports.report import write_report as write_report

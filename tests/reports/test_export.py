@@ -7,7 +7,7 @@ import fleetnet as fn
 from fleetnet.engine import formulas
 from fleetnet.export.onnx_file import export_onnx
 from fleetnet.methods.embedding import Embedding
-from fleetnet.model.recipe import Encoding
+from fleetnet.model.encoding import Encoding
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -17,7 +17,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import fleetnet as fn
 from fleetnet.evaluation.importance import permutation_importance
-from fleetnet.model.recipe import Encoding
+from fleetnet.model.encoding import Encoding
 
 RANDOM = np.random.default_rng(0)
 AWKWARD = np.array(["<script>alert(1)</script>", r"$\oops{$ & 猫", "_a\x00'\"b"])

@@ -10,5 +10,5 @@ from fleetnet.training.out_of_fold import OutOfFold
 def finished(
     model: Model, data: Dataset, out_of_fold: Callable[[], OutOfFold | None], threads: int
 ) -> Model:
-    """`data` is the training rows. `out_of_fold` takes a pass over them, so it waits to be asked."""
+    """`data` is the training rows. `out_of_fold` is a function, as it takes a pass over them."""
     return model
