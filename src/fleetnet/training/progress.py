@@ -1,38 +1,64 @@
 """Shows how a run is going, on standard error: live on a terminal, and as plain lines elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Lock
+from typing import TypeAlias
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
+from fleetnet.terminal import printable
 from fleetnet.training.loop import Callback, Run
 
-_MOST_LINES = 50
+Advance: TypeAlias = Callable[[float, str], None]
+"""Takes the share of the work that is done, from 0 to 1, and a few words. Any thread may call."""
+
+_PARTS = 4
+
+
+@contextmanager
+def progress_display(shown: bool = True) -> Iterator[Advance]:
+    """A live bar on a terminal. Elsewhere, a line at the first call and after each quarter."""
+    if not shown:
+        yield lambda share, text: None
+        return
+    from rich.console import Console  # rich is slow to load
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _a_few_lines(lambda line: console.out(line, highlight=False))
+        return
+    words = TextColumn("{task.description}", markup=False)
+    with Progress(BarColumn(20), TimeRemainingColumn(True, True), words, console=console) as bar:
+        task = bar.add_task("starting", total=1)
+        yield lambda share, text: bar.update(task, completed=share, description=printable(text))
+
+
+def _a_few_lines(write: Callable[[str], None]) -> Advance:
+    turn, last_part = Lock(), -1
+
+    def advance(share: float, text: str) -> None:
+        nonlocal last_part
+        with turn:
+            if (part := int(min(share, 1) * _PARTS)) > last_part:
+                last_part = part
+                write(f"{share:4.0%}  {printable(text)}")
+
+    return advance
 
 
 @contextmanager
 def show_progress(epochs: int, bags: int) -> Iterator[Callback]:
-    console = Console(stderr=True, highlight=False)
-
-    def print_line(run: Run) -> None:
-        if run.stopped or run.epoch % -(-epochs * bags // _MOST_LINES) == 0:
-            console.print(f"{_place(run, bags)}  {_figures(run)}", soft_wrap=True)
-
-    if not console.is_terminal:
-        yield print_line
-        return
-    columns = TextColumn("{task.description}"), BarColumn(20), TimeRemainingColumn(True, True)
-    with Progress(*columns, TextColumn("{task.fields[figures]}"), console=console) as display:
-        bar = display.add_task("starting", total=epochs * bags, figures="")
-        done: dict[int, int] = {}  # by network, since several may train side by side
+    """The display for one recipe's networks, as a callback for the end of each epoch."""
+    done = [0] * bags  # by network, since several may train side by side
+    with progress_display() as advance:
 
         def update(run: Run) -> None:
             done[run.bag] = epochs if run.stopped else run.epoch
-            place, figures = _place(run, bags), _figures(run)
-            display.update(bar, completed=sum(done.values()), description=place, figures=figures)
+            advance(sum(done) / (epochs * bags), f"{_place(run, bags)}  {_figures(run)}")
 
         yield update
+        if sum(done) < epochs * bags:
+            advance(1, "done")  # a later callback may have stopped the run
 
 
 def _place(run: Run, bags: int) -> str:
