@@ -1,6 +1,6 @@
 """What a network is asked to predict: how targets become numbers, and outputs become answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -24,6 +24,8 @@ TaskName: TypeAlias = Literal["classification", "multilabel", "regression"]
 class Task:
     name: ClassVar[TaskName]
     outputs: int
+    threshold: float | None = field(default=None, kw_only=True)
+    """The probability from which the second of two classes, or a label, is predicted."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
         """A matrix with a row for each target: the outputs wanted, or one class number."""
@@ -118,7 +120,13 @@ class Classification(Task):
         scores = probabilities * self.class_weights
         return scores / scores.sum(axis=1, keepdims=True)
 
+    def decisions(self, probabilities: Array) -> Array:
+        """By the threshold: 1 in the column of each row's class, and 0 in the other."""
+        return self._scores((probabilities[:, 1:] >= self.threshold).astype(np.float32))
+
     def decode(self, outputs: Array) -> Array:
+        if self.threshold is not None:
+            outputs = self.decisions(self.probabilities(outputs))[:, -self.outputs :]
         return self.classes[self._scores(outputs).argmax(axis=1)]
 
     def _scores(self, outputs: Array) -> Array:
@@ -150,7 +158,12 @@ class MultiLabel(Task):
     def probabilities(self, outputs: Array) -> Array:
         return outputs
 
+    def decisions(self, probabilities: Array) -> Array:
+        """By the threshold: 1 for each label that a row has, and 0 for the others."""
+        return (probabilities >= self.threshold).astype(np.float32)
+
     def decode(self, outputs: Array) -> Array:
+        outputs = outputs if self.threshold is None else self.decisions(outputs)
         return ((outputs[:, 0] if self.flat else outputs) > 0.5).astype(np.int64)
 
     def row_error(self, o: Values, t: Values, per_output: Values) -> Values:

@@ -40,8 +40,10 @@ class Predictions:
 
     @property
     def scores(self) -> Array:
-        """The outputs with any class weights applied. The largest decides the class."""
+        """The outputs with any class weights or threshold applied. The largest decides."""
         task = self.task
+        if isinstance(task, Classification | MultiLabel) and task.threshold is not None:
+            return task.decisions(self.outputs)
         return task.weighted(self.outputs) if isinstance(task, Classification) else self.outputs
 
     @property
@@ -83,11 +85,9 @@ class Predictions:
         else:
             totals = np.bincount(targets[:, 0], weights, minlength=width)
             mean = totals / totals.sum()
-        task = (
-            replace(self.task, class_weights=None)
-            if isinstance(self.task, Classification)
-            else self.task
-        )
+        task = replace(self.task, threshold=None)
+        if isinstance(task, Classification):
+            task = replace(task, class_weights=None)
         return replace(self, task=task, outputs=np.broadcast_to(mean, self.outputs.shape))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fleetnet.data.arrays import by_columns, chunks
-from fleetnet.data.tasks import Task
+from fleetnet.data.tasks import Classification, MultiLabel, Task
 from fleetnet.engine import Array, Values, row_sum
 from fleetnet.methods.activations import Activation, as_activation
 from fleetnet.methods.layers import Dense
@@ -48,6 +48,10 @@ class Scorer:
         return row_sum(terms), gradient
 
     def row_error(self, z: Values, t: Values, per_output: Values) -> Values:
+        if isinstance(task := self.task, Classification | MultiLabel) and task.threshold:
+            # Only a finished model has a threshold, so no plan compiles this.
+            chances = task.probabilities(self.activation.function(z) if self.activation else z)
+            return task.row_error(task.decisions(chances)[:, -task.outputs :], t, per_output)
         # The largest logit is the largest output, and sooner found.
         o = self.activation.function(z) if self.activation and not self.task.is_exclusive else z
         return self.task.row_error(o, t, per_output)
