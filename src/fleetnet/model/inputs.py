@@ -42,6 +42,8 @@ class Inputs:
     encoder: "Encoder | None" = None
     bounds: Array | None = None
     """Two rows: for each column, the values below and above which prediction gives a notice."""
+    background: Array | None = None
+    """Made-up rows of the matrix, like training's, against which predictions are explained."""
 
     @property
     def features(self) -> dict[str, slice]:
