@@ -274,6 +274,12 @@ class Coding(NamedTuple):
         low, high = np.r_[-np.inf, edges[:-1]], np.r_[np.inf, edges[1:]]
         return low, high, np.clip(0, low, high), np.r_[self.gain, self.bin_gain / np.diff(edges)]
 
+    @property
+    def knots(self) -> Array:
+        """The edges of the bins, and one more at each end, for the straight lines beyond them."""
+        bins = max(self.bins, 1)
+        return (np.arange(-1, bins + 2) * 2 / bins - 1) * self.reach
+
 
 @dataclass(eq=False)
 class Lookup:
@@ -335,6 +341,35 @@ class LookupSlope(Lookup):
     """The derivative of a `Lookup`'s vectors by `x`: from the right, and zero for categories."""
 
 
+@dataclass(eq=False)
+class KnotWeights:
+    """Each value of `x` as weights on rows of a table that has a row for each knot and category.
+
+    A number takes two places in a row of `knots` and of `weights`, for the nearest two of
+    `coding.knots`. A category takes one, whose weight is zero if it is unknown.
+    """
+
+    knots: Array
+    weights: Array
+    x: Array
+    coding: Coding
+
+    @property
+    def shape(self) -> Shape:
+        return self.weights.shape
+
+    @property
+    def reads(self) -> Operands:
+        return (self.x,)
+
+    @property
+    def writes(self) -> Operands:
+        return (self.knots, self.weights)
+
+    def rows(self, part: slice) -> Self:
+        return type(self)(self.knots[part], self.weights[part], self.x[part], self.coding)
+
+
 Operation: TypeAlias = (
     Product
     | Map
@@ -345,4 +380,5 @@ Operation: TypeAlias = (
     | Convolution
     | Lookup
     | LookupTableGradient
+    | KnotWeights
 )

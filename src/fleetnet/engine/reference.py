@@ -12,6 +12,7 @@ from fleetnet.engine.operations import (
     Convolution,
     Gather,
     GatherSparse,
+    KnotWeights,
     Lookup,
     LookupSlope,
     LookupTableGradient,
@@ -74,6 +75,8 @@ def _execute(operation: Operation, step: int) -> None:
         case LookupTableGradient(vectors, x, table, coding):
             for column, (block, code, _) in enumerate(_codes(x, coding)):
                 table[block] = code.T @ vectors[:, column]
+        case KnotWeights(knots, weights, x, coding):
+            knots.T[...], weights.T[...] = zip(*_knot_weights(x, coding), strict=True)
 
 
 def _convolve(op: Convolution) -> None:
@@ -110,6 +113,20 @@ def _codes(matrix: Array, coding: Coding) -> Iterator[tuple[slice, Array, Array]
                 slopes * (np.clip(x, low, high) - start),
                 slopes * ((low <= x) & (x < high)),
             )
+
+
+def _knot_weights(matrix: Array, coding: Coding) -> Iterator[tuple[Array, Array]]:
+    knots, first = coding.knots, 0
+    for x, count in zip(matrix.T, coding.categories, strict=True):
+        if count:
+            nearest = np.nan_to_num(x).round().clip(0, count - 1)
+            yield first + nearest, abs(x - nearest) < 0.5
+        else:
+            below = np.searchsorted(knots[1:-1], x, side="right")
+            share = (x - knots[below]) / (knots[1] - knots[0])
+            yield first + below, 1 - share
+            yield first + below + 1, share
+        first += count or len(knots)
 
 
 def _to_scipy(matrix: SparseRows) -> sparse.csr_array:

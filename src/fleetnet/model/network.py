@@ -79,6 +79,8 @@ class Network:
             for name, declared in chain.within(index, parameters).items()
         ]
         """All that is saved: parameters, frozen or not, and state such as running statistics."""
+        self.revision = 0
+        """Counts the assignments to `weights`, for what keeps results worked out from them."""
 
     @property
     def trained(self) -> list[Tensor]:
@@ -187,6 +189,7 @@ class Network:
             raise InputError(f"These layers need weights of the shapes {needed}, not {shapes}.")
         if not all(np.isfinite(values).all() for values in given):
             raise InputError("The weights hold NaN or infinity: give finite numbers.")
+        self.revision += 1
         for tensor, values in zip(self.tensors, given, strict=True):
             tensor.values[...] = values.reshape(tensor.values.shape)
             if tensor.mask is not None:

@@ -23,6 +23,7 @@ from fleetnet.engine.compiled.cache import compiled
 from fleetnet.engine.compiled.fusion import Accumulation
 from fleetnet.engine.compiled.kernels import (
     gather,
+    knots,
     lookup,
     narrow,
     noise,
@@ -37,6 +38,7 @@ from fleetnet.engine.formulas import Extent
 from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
+    KnotWeights,
     Lookup,
     LookupSlope,
     LookupTableGradient,
@@ -88,6 +90,8 @@ class Lowering(Memory):
                 return self._resample(operation)
             case Lookup() | LookupTableGradient():
                 return self._lookup(operation)
+            case KnotWeights():
+                return self._knot_weights(operation)
         raise TypeError(f"No kernel runs {operation!r}.")
 
     def _product(self, op: Product, a: Array) -> Lowered:
@@ -278,6 +282,24 @@ class Lowering(Memory):
             self.with_slack(op.table),
             op.table.strides[0],
             self.scratch("bins", 2 * VECTOR_BYTES * (coding.bins + 1)),
+        )
+
+    def _knot_weights(self, op: KnotWeights) -> Lowered:
+        categories, edges = np.array(op.coding.categories, np.int64), op.coding.knots
+        shape = len(op.x), len(categories) + np.count_nonzero(categories == 0)
+        fits = all(x.shape == shape and x.flags.c_contiguous for x in (op.knots, op.weights))
+        require(fits and op.x.shape[1:] == categories.shape, "the weights do not fit")
+        self.require_rows(op.x)
+        return compiled(knots.knots_kernel, self.real), knots.KnotArguments(
+            len(op.x),
+            len(categories),
+            self.at(categories, np.int64),
+            len(edges) - 1,
+            self.at(np.array([edges[0], 1 / (edges[1] - edges[0])]), np.float64),
+            self.at(op.x),
+            op.x.strides[0],
+            self.at(op.knots, np.int64),
+            self.at(op.weights),
         )
 
     def _stepped(self, operand: Operand, dtype: Any) -> tuple[int, int]:

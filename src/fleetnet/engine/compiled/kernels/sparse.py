@@ -29,8 +29,11 @@ def sparse_product_kernel(real: type) -> Kernel:
 
     def kernel(arguments: int, step: int) -> None:
         p = unpack(arguments, SparseProductArguments)
-        for left in range(0, p.columns, SPARSE_VECTORS * lanes):
-            columns, offset = min(SPARSE_VECTORS * lanes, p.columns - left), left * itemsize
+        vectors = (p.columns + lanes - 1) // lanes
+        panels = (vectors + SPARSE_VECTORS - 1) // SPARSE_VECTORS
+        width = (vectors + panels - 1) // panels * lanes  # even, since a narrow panel is slow
+        for left in range(0, p.columns, width):
+            columns, offset = min(width, p.columns - left), left * itemsize
             start = p.start + offset if p.start else 0
             panel = Panel(p.b + offset, p.b_stride, p.out + offset, start, columns)
             _tiles(real, p, panel, (columns + lanes - 1) // lanes)
