@@ -13,6 +13,7 @@ import numpy as np
 from fleetnet.data.arrays import as_labels, distinct
 from fleetnet.data.copies import find_copies
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.shuffled_splits import fold_numbers, held_places
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
@@ -58,8 +59,6 @@ class Splitter:
 
     def hold_out(self, rows: Array, fraction: float) -> RowSplit:
         """Sets aside about that share of the rows: the latest, if they have a time."""
-        from sklearn.model_selection import train_test_split
-
         if (originals := self._originals(rows, least=2)) is not None:
             return self._with_copies(rows, self.hold_out(originals, fraction)[1])
         units = self.units(rows, least=2)
@@ -78,36 +77,39 @@ class Splitter:
             # A class with one row must train, and both sides need room for each of the others.
             if 0 < kinds <= count <= shared.sum() - kinds:
                 movable, strata = rows[shared], numbers[shared]
-        _, held = train_test_split(
-            movable, test_size=count, stratify=strata, random_state=self._state
-        )
+        held = movable[held_places(len(movable), count, strata, self._state)]
         return np.setdiff1d(rows, held), np.sort(held)
 
     def folds(self, rows: Array, count: int) -> list[RowSplit]:
         """Holds out each of `count` parts in turn. In time order, only earlier rows train."""
-        from sklearn import model_selection
-
         if (originals := self._originals(rows, least=count)) is not None:
             return [self._with_copies(rows, held) for _, held in self.folds(originals, count)]
         units = self.units(rows, least=count + (self.time is not None))
         if self.time is not None:
-            moments = model_selection.TimeSeriesSplit(count).split(np.arange(units.max() + 1))
-            return [(rows[units <= a[-1]], rows[np.isin(units, b)]) for a, b in moments]
-        kind = "KFold" if self.groups is None else "GroupKFold"
+            from sklearn.model_selection import TimeSeriesSplit  # it is slow to load
 
-        def divided(name: str, classes: Array | None) -> list[RowSplit]:
-            splitter = getattr(model_selection, name)(count, shuffle=True, random_state=self._state)
+            moments = TimeSeriesSplit(count).split(np.arange(units.max() + 1))
+            return [(rows[units <= a[-1]], rows[np.isin(units, b)]) for a, b in moments]
+
+        def divided(classes: Array | None) -> list[RowSplit]:
+            if self.groups is None:
+                folds = fold_numbers(len(rows), count, classes, self._state)
+                return [(rows[folds != fold], rows[folds == fold]) for fold in range(count)]
+            from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+            kind = GroupKFold if classes is None else StratifiedGroupKFold
+            splitter = kind(count, shuffle=True, random_state=self._state)
             with _FILTERS, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The least populated class")
-                parts = list(splitter.split(rows, classes, None if self.groups is None else units))
+                parts = list(splitter.split(rows, classes, units))
             return [(rows[kept], rows[held]) for kept, held in parts]
 
         if self.classes is None or (self.groups is not None and units.max() >= _MANY_GROUPS):
-            return divided(kind, None)
+            return divided(None)
         _, classes, sizes = np.unique(self.classes[rows], return_inverse=True, return_counts=True)
-        folds = divided(f"Stratified{kind}", classes) if sizes.max() >= count else []
+        folds = divided(classes) if sizes.max() >= count else []
         # Balancing the classes of a few groups can leave a fold empty.
-        return folds if folds and all(len(held) for _, held in folds) else divided(kind, None)
+        return folds if folds and all(len(held) for _, held in folds) else divided(None)
 
     def units(self, rows: Array, least: int = 1) -> Array:
         """Numbers the sets of rows that must stay together, in the order of any time."""
