@@ -131,6 +131,10 @@ def _loss(loss, o, t):
             return F.binary_cross_entropy(o, t, **each)
         case losses.Poisson():
             return F.poisson_nll_loss(o, t, log_input=False, eps=0, **each)
+        case losses.Gamma():
+            return -torch.distributions.Exponential(1 / o, validate_args=False).log_prob(t)
+        case losses.Tweedie(p):
+            return o ** (2 - p) / (2 - p) - t * o ** (1 - p) / (1 - p)
         case losses.Quadratic():
             return F.mse_loss(o, t, **each) / 2
         case losses.Absolute():

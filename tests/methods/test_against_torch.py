@@ -101,6 +101,7 @@ LIKELIHOODS = ["cross_entropy", "binary_cross_entropy", "poisson"]
     ("output", "loss"),
     [(output, loss) for output in ("linear", "sigmoid", "softmax", "exp") for loss in DISTANCES]
     + [(output, loss) for output in ("sigmoid", "softmax") for loss in LIKELIHOODS]
+    + [("exp", "gamma"), ("exp", fn.Tweedie(1.3)), ("sigmoid", "gamma"), ("sigmoid", "tweedie")]
     + [("exp", "poisson"), ("tanh", "quadratic"), ("relu", "absolute"), ("gelu", "huber")],
     ids=str,
 )

@@ -62,7 +62,7 @@ def test_a_classifier_that_learnt_nothing_says_so():
 
 def test_a_model_that_learnt_something_is_not_warned_of():
     X, y = samples.numbers(outputs=1)
-    counts = fn.Recipe([fn.Dense(1, "exp")], optimizer=fn.SGD(5e-4), epochs=300)
+    counts = fn.Recipe([fn.Dense(1, "exp")], optimizer=fn.SGD(5e-4), epochs=300, standardize=False)
     start = [(np.zeros((7, 1)), np.log([1000]))]
     with warnings.catch_warnings(action="error"):
         fn.train(BLANK, X, y)

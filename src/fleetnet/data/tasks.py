@@ -26,6 +26,8 @@ class Task:
     outputs: int
     threshold: float | None = field(default=None, kw_only=True)
     """The probability from which the second of two classes, or a label, is predicted."""
+    names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    """Those of several targets, if they came from a table or a frame."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
         """A matrix with a row for each target: the outputs wanted, or one class number."""
@@ -37,6 +39,10 @@ class Task:
     def row_error(self, o: Values, t: Values, per_output: Values) -> Values:
         """A formula for each row's error. `per_output` holds the values of `self.per_output()`."""
         raise NotImplementedError
+
+    def as_predicted(self, outputs: Array) -> Array:
+        """Outputs with the corrections that `decode` makes, but still on their own scale."""
+        return outputs
 
     def per_output(self) -> Array:
         return np.arange(self.outputs)
@@ -182,17 +188,29 @@ class Regression(Task):
     flat: bool = True
     """Whether the targets came as a vector, and so go back as one."""
     scaling: Scaling | None = None
+    floor: Array | None = None
+    """The least prediction for each output, in the targets' units: zero, or minus infinity."""
+    levels: tuple[float, ...] = ()
+    """If the outputs are several quantiles of one target, their levels, in rising order."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
-        matrix = self._matrix(y, name)
+        return self.scaled(self._matrix(y, name))
+
+    def scaled(self, values: Array) -> Array:
+        """From the targets' own units to those of the outputs."""
         if self.scaling is None:
-            return matrix
-        return (matrix - self.scaling.centre) / self.scaling.spread
+            return values
+        return (values - self.scaling.centre) / self.scaling.spread
 
     def decode(self, outputs: Array) -> Array:
         if self.scaling is not None:
             outputs = outputs * self.scaling.spread + self.scaling.centre
+        if self.floor is not None:
+            outputs = np.maximum(outputs, self.floor, dtype=outputs.dtype)
         return outputs[:, 0] if self.flat else outputs
+
+    def as_predicted(self, outputs: Array) -> Array:
+        return outputs if self.floor is None else np.maximum(outputs, self.scaled(self.floor))
 
     def per_output(self) -> Array:
         # Relative to the largest spread, whose square might not fit in float32.

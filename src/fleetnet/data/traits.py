@@ -1,8 +1,10 @@
-"""What kind of thing an array's rows are, judged from a sample. The presets go by these."""
+"""What kind of thing the rows of some data are, and their targets. The defaults go by these."""
+
+from statistics import NormalDist
 
 import numpy as np
 
-from fleetnet.data.arrays import as_labels, distinct, is_sparse
+from fleetnet.data.arrays import as_labels, as_numbers, distinct, is_sparse
 from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 
@@ -16,6 +18,45 @@ _LEAST_ROWS = 100
 _LEAST_EFFECT, _LEAST_Z = 0.3, 4.3
 """A mirror changes a class if it moves a measure in one direction this much more often than in the
 other, and by this many standard errors."""
+_LEAST_SKEWNESS, _LEAST_VARIATION = 1.0, 0.3
+_LEAST_NEGATIVES = 3
+"""Chance alone gives no negative target one time in twenty, where this many are expected."""
+
+
+def is_skewed(data: Dataset) -> bool:
+    """Whether a regression's targets are all amounts with a long upper tail, as prices are.
+
+    Such targets are never negative, and they vary by a good part of their size.
+    """
+
+    def has_tail(y: Array) -> bool:
+        if not len(y) or y.min() < 0 or y.max() == 0:
+            return False
+        offsets = y / y.mean() - 1
+        variation = offsets.std()
+        return variation > _LEAST_VARIATION and (offsets**3).mean() > _LEAST_SKEWNESS * variation**3
+
+    return all(map(has_tail, _target_columns(data)))
+
+
+def stop_at_zero(data: Dataset) -> Array:
+    """For each target of a regression, whether zero plainly bounds it.
+
+    It is never negative, although a normal distribution of its mean and deviation would have been.
+    """
+
+    def is_bounded(y: Array) -> bool:
+        if not len(y) or y.min() < 0 or y.min() == y.max():
+            return False
+        return len(y) * NormalDist(1, (y / y.mean()).std()).cdf(0) >= _LEAST_NEGATIVES
+
+    return np.array(list(map(is_bounded, _target_columns(data))))
+
+
+def _target_columns(data: Dataset) -> list[Array]:
+    """The numbers that the rows in use have for each target."""
+    matrix = as_numbers(data.y[data.rows].reshape(data.count, -1), "y").astype(float)
+    return [column[~np.isnan(column)] for column in matrix.T]
 
 
 def are_signals(data: Dataset) -> bool:

@@ -16,7 +16,7 @@ from fleetnet.model.model import Model
 @dataclass(frozen=True, eq=False)
 class Predictions:
     task: Task
-    """Without any scaling of the targets."""
+    """Without any scaling of the targets, or any floor."""
     targets: Array
     """The truth, as `task.encode` gives it."""
     outputs: Array
@@ -92,7 +92,7 @@ class Predictions:
 
 
 def unscaled(task: Task) -> Task:
-    return replace(task, scaling=None) if isinstance(task, Regression) else task
+    return replace(task, scaling=None, floor=None) if isinstance(task, Regression) else task
 
 
 def plain_outputs(model: Model, X: Any, threads: int | None = None) -> Array:

@@ -84,6 +84,40 @@ class Poisson(Loss):
         return np.exp(z) - t * z, np.exp(z) - t
 
 
+class Gamma(Loss):
+    """For amounts above zero whose noise is in proportion to their size. Their mean is best."""
+
+    partner: ClassVar = Exp
+
+    def value(self, o: Values, t: Values) -> Values:
+        return Gamma.from_logits(self, np.log(np.maximum(o, _TINY)), t)[0]
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        ratio = t * np.exp(-z)
+        return z + ratio, 1 - ratio
+
+
+class Tweedie(Loss):
+    """For amounts that may be zero, with a variance in proportion to their mean to the `power`.
+
+    It lies between `Poisson`, at 1, and `Gamma`, at 2.
+    """
+
+    partner: ClassVar = Exp
+    power: Annotated[float, Field(gt=1, lt=2)] = 1.5
+
+    def value(self, o: Values, t: Values) -> Values:
+        return Tweedie.from_logits(self, np.log(np.maximum(o, _TINY)), t)[0]
+
+    def from_logits(self, z: Values, t: Values) -> tuple[Values, Values]:
+        rising, falling = np.exp((2 - self.power) * z), t * np.exp((1 - self.power) * z)
+        return rising / (2 - self.power) + falling / (self.power - 1), rising - falling
+
+
+FOR_AMOUNTS = Poisson, Gamma, Tweedie
+"""The losses that need outputs above zero, and targets that are not negative."""
+
+
 class Quadratic(Loss):
     def value(self, o: Values, t: Values) -> Values:
         return 0.5 * (o - t) ** 2

@@ -12,6 +12,7 @@ from fleetnet.data.tasks import Classification, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Flip
+from fleetnet.methods.losses import Quadratic
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
@@ -67,6 +68,18 @@ class Member:
             return outputs
         (centre, spread), (new_centre, new_spread) = (x or (0.0, 1.0) for x in (ours, theirs))
         return outputs * (spread / new_spread) + (centre - new_centre) / new_spread
+
+
+def scorer_of_mean(members: Sequence[Member]) -> Scorer:
+    """For outputs on the scale of the first member's.
+
+    One member's loss may not be defined for another's outputs, as the Poisson loss is not for
+    negative ones. So regressions that differ in their losses are scored by the quadratic.
+    """
+    task, loss = members[0].task, members[0].recipe.loss
+    assert loss is not None
+    are_unlike = any(member.recipe.loss != loss for member in members)
+    return Scorer(task, Quadratic() if are_unlike and task.name == "regression" else loss)
 
 
 def require_alike(members: Sequence[Member]) -> None:

@@ -72,5 +72,6 @@ class Scorer:
             for part in chunks(*outputs.shape):
                 z, t = by_columns(outputs[part]), self.task.wanted_outputs(targets[part])
                 scores[0, part] = self.row_loss(z, t)[0][:, 0]
+                z = z if self.activation else self.task.as_predicted(z)
                 scores[1, part] = self.row_error(z, t, self.task.per_output())[:, 0]
         return self.mean(scores, weights)

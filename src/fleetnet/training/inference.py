@@ -14,7 +14,13 @@ from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
 from fleetnet.methods.activations import Activation, Exp, Linear, Sigmoid, Softmax, as_activation
 from fleetnet.methods.layers import Dense, Output
-from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Poisson, natural_loss
+from fleetnet.methods.losses import (
+    FOR_AMOUNTS,
+    BinaryCrossEntropy,
+    CrossEntropy,
+    Poisson,
+    natural_loss,
+)
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.model.network import count_parameters, layer_shapes
 from fleetnet.model.recipe import Recipe
@@ -136,7 +142,7 @@ def _classes(labels: Array) -> Array:
 
 def _output(recipe: Recipe, name: TaskName, units: int) -> Dense:
     if name == "regression":
-        return Dense(units, "exp" if isinstance(recipe.loss, Poisson) else "linear")
+        return Dense(units, "exp" if isinstance(recipe.loss, FOR_AMOUNTS) else "linear")
     exclusive = name == "classification" and not isinstance(recipe.loss, BinaryCrossEntropy)
     return Dense(units, "softmax" if exclusive else "sigmoid")
 
@@ -158,6 +164,17 @@ def _classification(recipe: Recipe, classes: Array, outputs: int) -> Classificat
         )
     exact = isinstance(output_activation(recipe), Sigmoid if shared else Softmax)
     return Classification(outputs, classes, normalizes=not exact)
+
+
+def is_standardized(recipe: Recipe) -> bool:
+    return recipe.task == "regression" if recipe.standardize is None else recipe.standardize
+
+
+def scales_inputs(recipe: Recipe, sparse: bool) -> bool:
+    """For a completed recipe. A pretrained network scales its own."""
+    if recipe.standardize and sparse:
+        raise InputError("Standardising would make a sparse X dense: leave standardize unset.")
+    return is_standardized(recipe) and not sparse and not recipe.pretrained
 
 
 def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
