@@ -1,8 +1,9 @@
 """Runs trained networks forward, in bounded memory, from any number of threads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -15,6 +16,7 @@ from fleetnet.errors import InputError
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
 from fleetnet.model.sharing import forward_shared
+from fleetnet.model.tabulation import Tabulated, TabulatedPasses
 from fleetnet.threads import checked_threads, map_on_threads
 
 _BLOCK_ELEMENTS = 1 << 17
@@ -25,20 +27,40 @@ _WORK_PER_THREAD = 20_000_000
 
 
 class Predictor:
-    """The mean output of some networks. It reads their weights afresh at every call."""
+    """The mean output of some networks, which may differ in their layers."""
 
     def __init__(
-        self, networks: Sequence[Network], inputs: Inputs, mirrors: Sequence[Array] = ()
+        self,
+        networks: Sequence[Network],
+        inputs: Inputs,
+        mirrors: Sequence[Array] = (),
+        shares: Sequence[Array | float] = (),
+        tabulates: bool = False,
     ) -> None:
-        """`mirrors` are other orders of a row's values, whose outputs join the mean."""
+        """`mirrors` are other orders of a row's values, whose outputs join the mean.
+
+        `shares` weigh the networks, each with one factor, or with one for each output.
+        Weights are read afresh at every call, unless it `tabulates` those of embeddings. Then it
+        notices only assignments to a network's `weights`.
+        """
         self.networks, self.inputs, self._mirrors = networks, inputs, mirrors
         self.width = prod(networks[0].shapes[-1])
-        self._piece = networks[0].piece_size
+        self.shares = shares or [1 / len(networks)] * len(networks)
+        self._piece = min(network.piece_size for network in networks)
         fitting = _BLOCK_ELEMENTS // (self._piece * (prod(inputs.shape) + self.width))
         self._block = self._piece * min(max(fitting, 1), _MOST_PIECES)
         self._work = sum(tensor.values.size for network in networks for tensor in network.tensors)
         # Planning takes longer than thousands of rows do, so programs are kept between calls.
         self._idle: dict[tuple[int, Any], list[_Forward]] = defaultdict(list)
+        self.tabulated: dict[Network, Tabulated] = {}
+        if tabulates:
+            self._tabulate(networks)
+
+    def _tabulate(self, networks: Iterable[Network]) -> None:
+        forms = {network: Tabulated.of(network, len(self.networks)) for network in networks}
+        self.tabulated = {network: form for network, form in forms.items() if form}
+        self._idle = defaultdict(list)
+        self._revisions = [network.revision for network in self.tabulated]
 
     def __call__(
         self, matrix: Any, threads: int | None = None, finish: Callable[[Array], Array] = copy
@@ -46,6 +68,8 @@ class Predictor:
         """`finish` turns each block of outputs into answers, so that only those are kept."""
         rows = matrix.shape[0]
         outliers: list[bool] = []
+        if self.tabulated and self._revisions != [network.revision for network in self.tabulated]:
+            self._tabulate(self.tabulated)
         try:
             if is_sparse(matrix):
                 if rows * matrix.shape[1] > _BLOCK_ELEMENTS and not self._mirrors:
@@ -117,7 +141,7 @@ class _Forward:
     """A program for one thread, which passes the first rows of `matrix` forward, by pieces."""
 
     def __init__(self, owner: Predictor, matrix: Any, piece: int) -> None:
-        networks, dtype = owner.networks, owner.networks[0].dtype
+        dtype = owner.networks[0].dtype
         span = Span(0, -(-matrix.shape[0] // piece), 0, piece)
         order = np.minimum(np.arange(span.steps * piece), matrix.shape[0] - 1)
         self.matrix, self._piece = matrix, piece
@@ -148,11 +172,13 @@ class _Forward:
             elif matrix.dtype.kind == "f":
                 plan.map(_faults_in, flat, self._faults, out=self._faults)
         mean: Any = 0.0
-        x, heads = forward_shared(plan, networks, x)
-        for network in heads:
-            y = network.forward(plan, x, training=False)[-1].y
+        for share, y in zip(owner.shares, _outputs_of_each(plan, owner, x), strict=True):
             y = plan.reshape(y, (piece, owner.width))
-            mean = y if len(networks) == 1 else plan.map(add_scaled, mean, 1 / len(networks), y)
+            if len(owner.shares) == 1 and np.all(share == 1):
+                mean = y
+            else:
+                factor = plan.constant(share) if np.ptp(share) else float(np.max(share))
+                mean = plan.map(add_scaled, mean, factor, y)
         outputs = span.of_rows(self._outputs)
         plan.map(_deliver, mean, self._faults, out=[outputs, self._faults])
         self._run = build(plan).run
@@ -168,6 +194,18 @@ class _Forward:
             with np.errstate(all="ignore"):
                 self.matrix[...] = self._usual_row
         return self._outputs[:rows].copy()
+
+
+def _outputs_of_each(plan: Plan, owner: Predictor, x: Any) -> Iterator[Array]:
+    """Plans the networks one by one. An output must be used before the next is asked for."""
+    passes = TabulatedPasses(plan, x)
+    for _, group in groupby(owner.networks, lambda network: network.layers):
+        alike = list(group)
+        if alike[0] in owner.tabulated:
+            yield from (passes(owner.tabulated[network]) for network in alike)
+        else:
+            features, heads = forward_shared(plan, alike, x)
+            yield from (head.forward(plan, features, training=False)[-1].y for head in heads)
 
 
 def _outliers_in(x: Values, low: Values, high: Values, count: Values) -> Values:
