@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Collection
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from fleetnet.errors import InputError
@@ -12,6 +12,8 @@ from fleetnet.model.model import Model
 from fleetnet.workflow.run_folder import belongs_to_a_run
 
 _ANSWER = re.compile(r"prediction(_\d+)?|probability_.*", re.DOTALL)
+_REMARK = re.compile(r"(low|high)(_.+)?|(reason|contribution)_.+", re.DOTALL)
+"""The columns of intervals and explanations, which follow the answers."""
 _LONGEST_HEADER = 1 << 17
 
 
@@ -41,7 +43,8 @@ def holds_predictions(path: Path, model: Model, kept: Collection[str]) -> bool:
     """Goes by the header. Data may end in a column named `prediction` too, but has more to it."""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         header = next(csv.reader(file.read(_LONGEST_HEADER).splitlines()), [])
-    answers = list(takewhile(_ANSWER.fullmatch, reversed(header)))
+    header = list(dropwhile(_REMARK.fullmatch, reversed(header)))
+    answers = list(takewhile(_ANSWER.fullmatch, header))
     if not any(name.startswith("prediction") for name in answers):
         return False
     others = set(header) - {*answers, "file"}
