@@ -15,7 +15,7 @@ from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.holdout import make_bags
 from fleetnet.data.scaling import Scaling, wide_bounds
 from fleetnet.data.splits import Splitter
-from fleetnet.data.tasks import Classification, Regression, Task, class_numbers
+from fleetnet.data.tasks import Classification, Task, class_numbers
 from fleetnet.data.traits import are_signals
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
@@ -30,6 +30,7 @@ from fleetnet.notices import muted
 from fleetnet.training import inference
 from fleetnet.training.objective import Objective
 from fleetnet.training.sizing import sized
+from fleetnet.training.targets import keep_task, learn_task
 from fleetnet.training.weighting import class_factors
 
 
@@ -94,14 +95,11 @@ def prepare_problem(
     _require_usable(recipe, matrix)
     recipe = sized(recipe, bags[0].train.count, count_parameters(recipe.layers, inputs.shape))
     if start is None:
-        recipe, task = inference.complete_recipe(recipe, name, data.y, inputs.shape)
-        inputs, task = _learn_scalings(
-            recipe, inputs, task, replace(seen, X=matrix), as_in_format_1
-        )
+        recipe, task = learn_task(recipe, name, data, seen, inputs.shape, as_in_format_1)
+        inputs = _learn_scaling(recipe, inputs, replace(seen, X=matrix), as_in_format_1)
     else:
-        recipe, task = inference.complete_like(recipe, start.recipe), start.task
+        recipe, task = keep_task(recipe, start, data)
     examples = Dataset(matrix, task.encode(data.y), data.weights)
-    inference.require_reachable(recipe, examples.y)
 
     factors = _class_factors(recipe, task, examples.subset(seen.rows))
     if isinstance(task, Classification):
@@ -157,22 +155,18 @@ def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
     return replace(recipe, layers=(replace(first, categories=categories), *rest))
 
 
-def _learn_scalings(
-    recipe: Recipe, inputs: Inputs, task: Task, seen: Dataset, as_in_format_1: bool
-) -> tuple[Inputs, Task]:
-    def fit(matrix: Array, noise: float = 0.0, unit: float = 1.0) -> Scaling:
-        scaling = Scaling.fit(matrix, seen.rows, seen.weights, unit)
-        return scaling if as_in_format_1 else scaling.tempered(matrix, seen.rows, noise, unit)
-
-    scales_inputs, scales_targets = inference.standardizes(recipe, is_sparse(seen.X))
+def _learn_scaling(recipe: Recipe, inputs: Inputs, seen: Dataset, as_in_format_1: bool) -> Inputs:
+    is_wanted = inference.scales_inputs(recipe, is_sparse(seen.X))
     # Encoded columns have their scale already, and the numbers of categories must stay whole.
     has_categories = isinstance(first := recipe.layers[0], Embedding) and any(first.categories)
-    if scales_inputs and inputs.encoder is None and not has_categories:
-        noise = math.hypot(*(each.std for each in recipe.augment if isinstance(each, Noise)))
-        inputs = replace(inputs, scaling=fit(seen.X, noise, inputs.unit_of(seen.X)))
-    if scales_targets and isinstance(task, Regression):
-        task = replace(task, scaling=fit(task.encode(seen.y)))
-    return inputs, task
+    if not is_wanted or inputs.encoder is not None or has_categories:
+        return inputs
+    noise = math.hypot(*(each.std for each in recipe.augment if isinstance(each, Noise)))
+    unit = inputs.unit_of(seen.X)
+    scaling = Scaling.fit(seen.X, seen.rows, seen.weights, unit)
+    if not as_in_format_1:
+        scaling = scaling.tempered(seen.X, seen.rows, noise, unit)
+    return replace(inputs, scaling=scaling)
 
 
 def _require_usable(recipe: Recipe, matrix: Any) -> None:
