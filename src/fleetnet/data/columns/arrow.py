@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetnet.engine import Array
 
@@ -28,16 +29,38 @@ def from_numpy(values: Array) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def pack(text: Any) -> Packed:
-    """Numbers would be as small, but only the training rows may decide whether "007" is one."""
+def from_strings(strings: Sequence[str]) -> Any:
+    encoded = [text.encode() for text in strings]
+    return _text(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+
+
+def content_of(text: Any) -> tuple[Array, Any]:
+    """Where each of some cells ends, after a leading zero, and their bytes end to end."""
     _, offsets, content = text.buffers()
     ends = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    return ends - ends[0], content[ends[0] : ends[-1]]
+
+
+def holds(text: Any, pattern: str) -> bool:
+    """Whether the cells do, run together. That is far quicker to find out than for each."""
+    content = content_of(text)[1]
+    whole = _text(np.array([0, len(content)]), content)
+    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+
+
+def pack(text: Any) -> Packed:
+    """Numbers would be as small, but only the training rows may decide whether "007" is one."""
+    ends, content = content_of(text)
     lengths = np.diff(ends)
-    compressed = pa.compress(content[ends[0] : ends[-1]], "zstd", asbytes=True)
+    compressed = pa.compress(content, "lz4", asbytes=True)
     return lengths.astype(np.min_scalar_type(lengths.max(initial=0))), compressed
 
 
 def unpack(pieces: Sequence[Packed]) -> Any:
-    ends = np.concatenate([np.zeros(1, np.int64), *(lengths for lengths, _ in pieces)]).cumsum()
-    content = b"".join(pa.decompress(text, int(sizes.sum()), "zstd") for sizes, text in pieces)
+    ends = np.concatenate([np.zeros(1, np.int64), *(lengths for lengths, _ in pieces)])
+    content = b"".join(pa.decompress(text, int(sizes.sum()), "lz4") for sizes, text in pieces)
+    return _text(np.cumsum(ends, out=ends), content)
+
+
+def _text(ends: Array, content: Any) -> Any:
     return pa.LargeStringArray.from_buffers(len(ends) - 1, *map(pa.py_buffer, (ends, content)))
