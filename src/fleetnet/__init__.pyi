@@ -50,11 +50,13 @@ from .methods.layers import Parameter as Parameter
 from .methods.losses import Absolute as Absolute
 from .methods.losses import BinaryCrossEntropy as BinaryCrossEntropy
 from .methods.losses import CrossEntropy as CrossEntropy
+from .methods.losses import Gamma as Gamma
 from .methods.losses import Huber as Huber
 from .methods.losses import Loss as Loss
 from .methods.losses import Poisson as Poisson
 from .methods.losses import Quadratic as Quadratic
 from .methods.losses import Quantile as Quantile
+from .methods.losses import Tweedie as Tweedie
 from .methods.normalization import BatchNorm as BatchNorm
 from .methods.normalization import LayerNorm as LayerNorm
 from .methods.optimizers import LBFGS as LBFGS

@@ -20,7 +20,7 @@ from fleetnet.model.file import can_store, read_model, write_model
 from fleetnet.model.history import History
 from fleetnet.model.input_gradients import input_gradients
 from fleetnet.model.inputs import Inputs
-from fleetnet.model.member import Member, require_alike
+from fleetnet.model.member import Member, require_alike, scorer_of_mean
 from fleetnet.model.network import Network, Weights
 from fleetnet.model.prediction import Predictor
 from fleetnet.model.recipe import Recipe
@@ -169,12 +169,10 @@ class Model:
         self, matrices: Matrices, targets: Array, weights: Array | None, threads: int | None = None
     ) -> Score:
         """`targets` are as `task.encode` gives them."""
-        scorer, predictor = self.members[0].scoring
         if len(self.members) == 1:
+            scorer, predictor = self.members[0].scoring
             return scorer(predictor(matrices[self.inputs], threads), targets, weights)
-        return replace(scorer, activation=None)(
-            self.mean_outputs(matrices, threads), targets, weights
-        )
+        return scorer_of_mean(self.members)(self.mean_outputs(matrices, threads), targets, weights)
 
     def summary(self) -> str:
         """A table of the layers, with their output shapes and trainable parameters."""
