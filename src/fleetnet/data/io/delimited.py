@@ -1,9 +1,10 @@
 """CSV and other delimited text, a block at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from threading import Lock
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -15,9 +16,12 @@ from fleetnet.data.columns.table import Table, counted
 from fleetnet.data.io import layout
 from fleetnet.data.io.dialect import Dialect, find_dialect
 from fleetnet.errors import InputError
-from fleetnet.threads import map_lazily
+from fleetnet.threads import Answer, available_cores, map_on_threads, stop_if_cancelled
 
 _BLOCK_CHARACTERS = 1 << 23
+_CHARACTERS_PER_COLUMN = 100_000
+"""So many repay the calls that each column of a block costs. Smaller blocks stay in the cache."""
+_MOST_THREADS = 4
 _COMMENT = re.compile(r"#+$|#\S*\s")
 
 
@@ -29,12 +33,12 @@ class _Block(NamedTuple):
 
 
 def read_delimited(file: TextIO, separator: str | None, hints: layout.Hints) -> Table:
-    opening = _more(file)
+    opening = _more(file, _BLOCK_CHARACTERS)
     dialect = find_dialect(opening, separator, hints)
     opening = dialect.tidied(opening)
     top = dialect.top(opening)
     if not any(map(any, top)):
-        list(_blocks(opening, 1, file, dialect))
+        list(_blocks(opening, 1, file, dialect, _BLOCK_CHARACTERS))
         raise InputError("It is empty.")
     start = layout.find_start(top, hints, dialect.separator)
     above = list(islice(dialect.records(opening), start.body))
@@ -45,33 +49,52 @@ def read_delimited(file: TextIO, separator: str | None, hints: layout.Hints) -> 
         top[start.row].insert(0, "")  # R writes no heading for its row names
         width += 1
     head = "".join(above)
-    blocks = _blocks(opening[len(head) :], 1 + head.count("\n"), file, dialect)
+    size = min(_BLOCK_CHARACTERS, width * _CHARACTERS_PER_COLUMN)
+    blocks = _blocks(opening[len(head) :], 1 + head.count("\n"), file, dialect, size)
     first = list(islice(blocks, 2))
 
     def read(block: _Block) -> tuple[list[Any], int, int]:
         # In a file of one column, an empty line is a row with a gap.
         columns = _columns(block, dialect, width, keeps_blanks=hints.every_row and width == 1)
         stored = [pack(cells) if len(first) > 1 else Cells("", cells) for cells in columns]
-        loose = block.text.rpartition(dialect.separator)[2].split("\n")[1:] if width > 1 else []
+        end = block.text[block.text.rfind(dialect.separator) + 1 :]
+        loose = end.split("\n")[1:] if width > 1 else []
         return stored, len(columns[0]), sum(bool(line.strip()) for line in loose)
 
-    pieces, heights, loose = zip(*map_lazily(read, chain(first, blocks)), strict=True)
+    pieces, heights, loose = zip(*_map_in_turns(read, chain(first, blocks)), strict=True)
     columns = list(zip(*pieces, strict=True)) if len(first) > 1 else pieces[0]
     table = layout.as_named(top, start, columns, sum(heights))
     return replace(table, separator=dialect.separator, loose_lines=loose[-1])
 
 
-def _more(file: TextIO) -> str:
-    text = file.read(_BLOCK_CHARACTERS) + file.readline()
+def _map_in_turns(work: Callable[[_Block], Answer], blocks: Iterator[_Block]) -> list[Answer]:
+    """Each thread fetches its own next block, while the others work on theirs."""
+    numbered, lock, answers = enumerate(blocks), Lock(), dict[int, Answer]()
+
+    def fetch() -> tuple[int, _Block] | None:
+        stop_if_cancelled()
+        with lock:
+            return next(numbered, None)
+
+    def serve(_: int) -> None:
+        for number, block in iter(fetch, None):
+            answers[number] = work(block)
+
+    map_on_threads(serve, range(min(available_cores(), _MOST_THREADS)))
+    return [answers[number] for number in range(len(answers))]
+
+
+def _more(file: TextIO, size: int) -> str:
+    text = file.read(size) + file.readline()
     return text if not text or text.endswith("\n") else f"{text}\n"
 
 
-def _blocks(text: str, line: int, file: TextIO, dialect: Dialect) -> Iterator[_Block]:
+def _blocks(text: str, line: int, file: TextIO, dialect: Dialect, size: int) -> Iterator[_Block]:
     while True:
-        rows = "".join(dialect.records(text)) if '"' in text else text
+        rows = dialect.whole_rows(text)
         yield _Block(rows, line)
         rest, line = text[len(rows) :], line + rows.count("\n")
-        if not (more := _more(file)):
+        if not (more := _more(file, size)):
             break
         text = dialect.tidied(rest + more)
     if start := rest[:80].partition("\n")[0]:

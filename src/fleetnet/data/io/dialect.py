@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from fleetnet.data.columns.arrow import from_strings, holds
 from fleetnet.data.columns.table import plain_name
 from fleetnet.data.io import layout
 from fleetnet.engine import Array
@@ -45,6 +46,14 @@ class Dialect:
         while found := pattern.match(text, at):
             yield found[0]
             at = found.end()
+
+    def whole_rows(self, text: str) -> str:
+        """All that `records` gives. Most text needs only a quick look at its quotes."""
+        if '"' not in text:
+            return text
+        end = rf"\x{ord(self.separator):02x}\n"
+        is_plain = holds(from_strings([text]), rf'^(?:(?:(?:"[^"\n]*")+|[^"{end}]*)[{end}])*$')
+        return text if is_plain and text.endswith("\n") else "".join(self.records(text))
 
     def split(self, text: str, width: int, keeps_blanks: bool = True) -> list[tuple[Array, Any]]:
         """The positions and the cells of the rows of each width, beginning with this one."""

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from fleetnet.data.columns.arrow import holds
 from fleetnet.data.columns.cells import Cells, spell
 from fleetnet.data.columns.numbers import decimal_evidence, parse_numbers
 from fleetnet.data.columns.table import Table, counted, unique_names
@@ -22,8 +23,9 @@ def data_rows(table: Table, every_row: bool) -> Table:
     if table.shape[1] < 2:
         return table
     is_total = np.zeros(len(table), bool)
-    for name in table.names[:_LABEL_COLUMNS]:
-        is_total[_totals(table, table.column(name), needs_proof=every_row)] = True
+    names = table.names[:_LABEL_COLUMNS]
+    for rows in table.each(lambda name: _totals(table, table.column(name), every_row), names):
+        is_total[rows] = True
     end = _end_of_data(table, is_total, every_row)
     kinds = {"below the table": np.arange(len(table)) >= end}
     if not every_row:
@@ -74,6 +76,8 @@ def _repeated_headings(table: Table) -> Array:
 
 def _totals(table: Table, cells: Cells, needs_proof: bool) -> Array:
     """The rows that these cells label as totals. The word is not enough: Total is also a firm."""
+    if cells.kind == "T" and not holds(cells.values, f"(?i){_TOTAL}"):
+        return np.empty(0, int)
     is_named = cells.matches(rf"(?i)(^|\s){_TOTAL}($|[\s:])")
     rows = np.flatnonzero(is_named)
     if not 0 < len(rows) <= len(table) / 2:
