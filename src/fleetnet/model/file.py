@@ -12,9 +12,11 @@ from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Output
+from fleetnet.methods.thresholds import as_probability, require_suited
 from fleetnet.model.archive import pack_archive, unpack_archive
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
+from fleetnet.model.intervals import Intervals, Scores, Spread
 from fleetnet.model.member import Member, require_alike
 from fleetnet.model.network import Network, Tensor
 from fleetnet.model.recipe import Recipe
@@ -27,18 +29,28 @@ Description: TypeAlias = dict[str, Any]
 NamedArrays: TypeAlias = dict[str, Array]
 
 
-def write_model(members: Sequence[Member], portfolio_recipe: Recipe | None) -> bytes:
+def write_model(
+    members: Sequence[Member],
+    portfolio_recipe: Recipe | None,
+    threshold: float | None = None,
+    intervals: Intervals | None = None,
+) -> bytes:
     """Members that read their rows in the same way share one entry of `inputs`."""
     inputs = list(dict.fromkeys(member.inputs for member in members))
     sections = {
         "inputs": [_write_inputs(each) for each in inputs],
         "members": [_write_member(member, inputs.index(member.inputs)) for member in members],
     }
+    if intervals is not None:
+        sections["scores"] = list(map(_write_scores, intervals.scores))
+        sections["spread"] = [_write_spread(intervals.spread)] if intervals.spread else []
     description: Description = {
         name: [entry for entry, _ in entries] for name, entries in sections.items()
     }
     if portfolio_recipe is not None:
         description["portfolio_recipe"] = portfolio_recipe.to_data()
+    if threshold is not None:
+        description["threshold"] = threshold
     arrays = {
         f"{name}.{number}/{key}": array
         for name, entries in sections.items()
@@ -69,6 +81,14 @@ def read_model(content: bytes, name: str) -> dict[str, Any]:
         require_alike(members)
         recipe = description.get("portfolio_recipe")
         fields = {"members": members, "portfolio_recipe": recipe and Recipe.from_data(recipe)}
+        if "threshold" in description:
+            fields["threshold"] = as_probability(description["threshold"])
+            require_suited(fields["threshold"], members[0].task)
+        if "scores" in description:
+            scores = [_read_scores(*entry) for entry in entries("scores")]
+            _require(len(scores) == members[0].task.outputs, "the number of intervals")
+            spreads = [_read_spread(*entry, len(scores)) for entry in entries("spread")]
+            fields["intervals"] = Intervals(scores, *spreads)
     except InputError as error:
         raise InputError(f"Cannot load {name}. {error}") from None
     except _MISFITS as error:
@@ -90,6 +110,8 @@ def _write_inputs(inputs: Inputs) -> tuple[Description, NamedArrays]:
         # Pixels all have the same.
         is_shared = (inputs.bounds == inputs.bounds[:, :1]).all()
         arrays["inputs.bounds"] = inputs.bounds[:, :1] if is_shared else inputs.bounds
+    if inputs.background is not None:
+        arrays["inputs.background"] = inputs.background
     description: Description = {
         "input_shape": list(inputs.shape),
         "input_names": inputs.names,
@@ -111,7 +133,8 @@ def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
         encoder = Encoder.from_data(description["encoder"], arrays)
         _require(shape == (len(encoder.categories),), "the encoding")
     names, level = description.get("input_names"), description.get("input_level")
-    bounds = arrays.get("inputs.bounds")
+    bounds, background = arrays.get("inputs.bounds"), arrays.get("inputs.background")
+    _require(background is None or background.shape[1:] == (prod(shape),), "the background")
     return Inputs(
         shape,
         _read_scaling("inputs", arrays, prod(shape)),
@@ -120,11 +143,14 @@ def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
         bool(description.get("scales_bytes")),
         encoder,
         None if bounds is None else np.broadcast_to(bounds, (2, prod(shape))),
+        background=background,
     )
 
 
 def _write_member(member: Member, inputs: int) -> tuple[Description, NamedArrays]:
     arrays = _scaling_arrays("targets", getattr(member.task, "scaling", None))
+    if (floor := getattr(member.task, "floor", None)) is not None:
+        arrays["targets.floor"] = floor
     for number, network in enumerate(member.networks):
         for tensor in network.tensors:
             if number == 0 or tensor not in member.networks[0].tensors:
@@ -153,6 +179,33 @@ def _read_member(description: Description, arrays: NamedArrays, all_inputs: list
                 _read_tensor(name, tensor, arrays)
     task = _read_task(description["task"], arrays, prod(networks[0].shapes[-1]))
     return Member(recipe, inputs, task, networks, histories, float(description["weight"]))
+
+
+def _write_scores(scores: Scores) -> tuple[Description, NamedArrays]:
+    description = {"rows": scores.rows, "independent_rows": scores.independent_rows}
+    return description, {"quantiles": scores.quantiles}
+
+
+def _read_scores(description: Description, arrays: NamedArrays) -> Scores:
+    scores = Scores(arrays["quantiles"], **description)
+    is_rising = scores.quantiles.ndim == 1 and np.diff(scores.quantiles).min() >= 0
+    _require(is_rising and min(scores.rows, scores.independent_rows) > 0, "the residuals' scores")
+    return scores
+
+
+def _write_spread(spread: Spread) -> tuple[Description, NamedArrays]:
+    inputs, input_arrays = _write_inputs(spread.member.inputs)
+    member, member_arrays = _write_member(spread.member, 0)
+    own = {"knots": spread.knots, "limits": spread.limits, "powers": spread.powers}
+    return inputs | member, input_arrays | member_arrays | own
+
+
+def _read_spread(description: Description, arrays: NamedArrays, targets: int) -> Spread:
+    member = _read_member(description, arrays, [_read_inputs(description, arrays)])
+    knots = arrays["knots"].reshape(-1, targets)
+    return Spread(
+        member, knots, arrays["limits"].reshape(2, targets), arrays["powers"].reshape(targets)
+    )
 
 
 def _tensor_arrays(name: str, tensor: Tensor) -> dict[str, Array]:
@@ -189,7 +242,8 @@ def _read_scaling(name: str, arrays: dict[str, Array], width: int) -> Scaling | 
 def _describe_task(task: Task) -> dict[str, Any]:
     described: dict[str, Any] = {"name": task.name, "outputs": task.outputs}
     if isinstance(task, MultiLabel | Regression):
-        return described | {"flat": task.flat}
+        levels = getattr(task, "levels", ())
+        return described | {"flat": task.flat, "names": task.names, "levels": levels}
     assert isinstance(task, Classification)
     if can_store(task.classes):
         weights = None if task.class_weights is None else task.class_weights.tolist()
@@ -241,9 +295,14 @@ def _read_task(described: dict[str, Any], arrays: dict[str, Array], outputs: int
             )
             _require(is_sound and weights.any(), "the classes' weights")
         return Classification(outputs, classes, bool(described["normalizes"]), weights)
+    names = tuple(map(str, described.get("names") or ())) or None
+    levels, floor = tuple(map(float, described.get("levels", ()))), arrays.get("targets.floor")
+    sizes = {len(each) for each in (names, levels or None, floor) if each is not None}
+    _require(sizes <= {outputs}, "the number of targets")
     if name == "multilabel":
-        return MultiLabel(outputs, described["flat"])
-    return Regression(outputs, described["flat"], _read_scaling("targets", arrays, outputs))
+        return MultiLabel(outputs, described["flat"], names=names)
+    scaling = _read_scaling("targets", arrays, outputs)
+    return Regression(outputs, described["flat"], scaling, floor, levels, names=names)
 
 
 def _require(condition: Any, part: str) -> None:
