@@ -14,10 +14,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     """Replaces the file at `path` in one step, with its permissions, or leaves it as it was."""
     content = content.encode() if isinstance(content, str) else content
-    require_writable(path)
     if is_stream(path):
         Path(path).write_bytes(content)
         return
+    require_writable(path)
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
