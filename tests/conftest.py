@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 import signal
 from typing import NamedTuple
@@ -53,7 +54,7 @@ def fleetnet(capsys):
     """Runs a command line, and checks its exit status."""
 
     def run(line, status=0):
-        found = main(shlex.split(line))
+        found = main(shlex.split(line.replace(os.sep, "/")))  # shlex drops backslashes
         outcome = Outcome(*capsys.readouterr())
         assert found == status, outcome.err
         return outcome

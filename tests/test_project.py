@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import sysconfig
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def run(*command, folder):
 
 
 def test_each_package_imports_only_from_those_below():
-    linter = Path(sys.executable).with_name("lint-imports")
+    linter = Path(sysconfig.get_path("scripts"), "lint-imports")
     assert "0 broken" in run(linter, "--no-cache", folder=ROOT)
 
 

@@ -104,7 +104,7 @@ def test_the_convnet_fits_any_images(shape, rows):
         ("train blobs.npz --target y", "not a table"),
         ("train blobs.npz --test 1.5", "share"),
         ("train blobs.npz --metric acuracy", "accuracy"),
-        ("train blobs.npz --out blobs.npz/run", "Not a directory"),
+        ("train blobs.npz --out blobs.npz/run", "blobs.npz"),
         ("train blobs.npz --optimizer SGD(1e9)", "diverged in epoch"),
         ("predict blobs.npz blobs.npz", "not a fleetnet model"),
         ("evaluate nothing blobs.npz", "no model file"),

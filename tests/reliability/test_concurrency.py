@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -68,8 +69,8 @@ def test_four_threads_training_at_once():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork:RuntimeWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_child_of_a_process_that_has_trained(method):
-    if method not in multiprocessing.get_all_start_methods():
-        pytest.skip(f"this system cannot {method}")
+    if method == "fork" and sys.platform != "linux":
+        pytest.skip("Windows has no fork, and macOS no safe one")
     parent = fn.train(WIDE, X, Y, threads=2)
     with multiprocessing.get_context(method).Pool(1) as pool:
         child = pool.apply_async(fn.train, (WIDE, X, Y), {"threads": 2}).get(timeout=600)

@@ -1,6 +1,5 @@
 """Servers such as gunicorn load a model, use it, and then fork."""
 
-import os
 import subprocess
 import sys
 
@@ -30,6 +29,6 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows has no fork, and macOS no safe one")
 def test_a_table_model_predicts_in_a_forked_child(tmp_path):
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "rows.csv"], check=True)
