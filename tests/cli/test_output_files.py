@@ -1,5 +1,6 @@
 """What `predict` and `export` may write over, and what reaches the terminal."""
 
+import io
 import os
 import stat
 import sys
@@ -79,6 +80,13 @@ def test_export_replaces_only_its_own_files_unasked(fleetnet, blobs):
     fleetnet("export run model.onnx")
     Path("saved.onnx").write_bytes(Path("run/model.safetensors").read_bytes())
     assert "an input" in fleetnet("export saved.onnx saved.onnx --overwrite", 1).err
+
+
+def test_letters_that_the_outputs_encoding_lacks_are_spelt_out(run, monkeypatch):
+    Path("new.csv").rename("猫.csv")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    assert main(["evaluate", "run", "猫.csv"]) == 0
+    assert rb"\u732b.csv" in written.getvalue()
 
 
 @pytest.mark.parametrize("code", ["\x1b[31m", "\x9b31m", "\x07"])

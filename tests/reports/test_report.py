@@ -1,18 +1,14 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
-from base64 import b64decode
-from html import unescape
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
+from report_pages import Page
 from sklearn.metrics import precision_recall_fscore_support
 
 import fleetnet as fn
@@ -27,38 +23,6 @@ TRAIN, TEST = (IMAGES[:90], AWKWARD[NUMBERS[:90]]), (IMAGES[90:], AWKWARD[NUMBER
 RECIPE = fn.Recipe(
     [fn.Dense(8, "relu"), fn.Output()], optimizer=fn.SGD(0.1), batch_size=30, epochs=6
 )
-
-
-class Page(HTMLParser):
-    """A report's tags, its text, and each figure's table or drawing under its title."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.source, self.tags = path.read_text(encoding="utf-8"), []
-        self.feed(self.source)
-        self.text = " ".join(unescape(re.sub("<[^>]+>", "", self.source)).split())
-        self.drawings = {
-            details["alt"]: ElementTree.fromstring(b64decode(details["src"].partition(",")[2]))
-            for tag, details in self.tags
-            if tag == "img"
-        }
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def table(self, title):
-        body = self.source.partition(f"<h3>{title}</h3>")[2].partition("</figure>")[0]
-        rows = (re.findall("<td[^>]*>(.*?)</td>", row) for row in body.split("<tr>"))
-        return [list(map(unescape, row)) for row in rows if row]
-
-
-@pytest.fixture
-def report(tmp_path):
-    def write(result, **details):
-        fn.write_report(result, tmp_path / "report.html", **details)
-        return Page(tmp_path / "report.html")
-
-    return write
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +43,9 @@ def test_a_run_leads_with_its_score_and_shows_every_part(model, run_path):
     assert f"Accuracy on 60 test rows {accuracy:.2%} 95% interval" in page.text
     assert "a constant scores 33.33%" in page.text
     assert list(page.drawings) == [
-        *("Loss", "Error", "Confusion matrix", "Reliability", "Worst mistakes", "Hidden units"),
+        *("Confusion matrix", "Reliability", "Worst mistakes", "Hidden units"),
         *("Hinton diagrams of the strongest hidden units", "Hinton diagram of the output units"),
+        *("Loss", "Error"),
     ]
 
 
@@ -106,7 +71,7 @@ def test_chromium_draws_the_page(run_path, tmp_path):
     flags = [
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update"),
-        *("--window-size=1200,1400", f"--screenshot={tmp_path / 'page.png'}"),
+        *("--window-size=1200,3400", f"--screenshot={tmp_path / 'page.png'}"),
         f"--user-data-dir={tmp_path / 'profile'}",
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -117,8 +82,8 @@ def test_chromium_draws_the_page(run_path, tmp_path):
     with Image.open(tmp_path / "page.png") as picture:
         pixels = np.asarray(picture.convert("RGB"), int)
     validation_curve = (abs(pixels - (0xDD, 0x6B, 0x20)) < 12).all(axis=2)
-    assert validation_curve[:, :600].sum() > 200  # the loss
-    assert validation_curve[:, 600:].sum() > 200  # and beside it, the error
+    assert validation_curve[1500:, :600].sum() > 200  # the loss
+    assert validation_curve[1500:, 600:].sum() > 200  # and beside it, the error
 
 
 def test_a_score_from_validation_rows_or_from_none_says_so(report, model):

@@ -13,6 +13,7 @@ LEARNT = {
 }
 RECIPE = fn.Recipe([fn.Output()], epochs=30, task="classification")
 STOPPING = RECIPE.with_settings({"stop": fn.EarlyStopping(50)})
+ANNEALED = RECIPE.with_settings({"optimizer": fn.Adam(fn.Cosine(0.01))})
 
 
 def history(valid, train_error=0.08, valid_error=0.1):
@@ -37,6 +38,8 @@ def history(valid, train_error=0.08, valid_error=0.1):
         (RECIPE, history(LEVEL, train_error=0, valid_error=0.2), "over-trained"),
         (RECIPE, history(LEVEL, train_error=0, valid_error=0.02), "fine"),
         (RECIPE, fn.History(train_loss=list(LEVEL)), "not judged"),
+        (ANNEALED, history(FALLING), "still improving"),
+        (STOPPING, history(LEVEL, train_error=0, valid_error=0.2), "short of rows"),
     ],
     ids=[
         "falling",
@@ -48,6 +51,8 @@ def history(valid, train_error=0.08, valid_error=0.1):
         "gap",
         "small gap",
         "none",
+        "annealed",
+        "guarded gap",
     ],
 )
 def test_curves_get_their_verdict(recipe, curves, kind):
@@ -56,7 +61,7 @@ def test_curves_get_their_verdict(recipe, curves, kind):
 
 def test_a_level_curve_is_not_fine_if_a_constant_does_as_well():
     useless = {"rmse": Estimate("rmse", 5.0, 5.0, False)}
-    assert "no better than a constant" in verdict(RECIPE, [history(LEVEL)], useless).reason
+    assert verdict(RECIPE, [history(LEVEL)], useless).kind == "no better than a constant"
 
 
 def test_a_classifier_that_ranks_well_is_not_called_useless():
@@ -77,3 +82,14 @@ def test_several_networks_get_their_commonest_verdict():
     found = verdict(RECIPE, [history(LEVEL), history(FALLING), history(FALLING)], LEARNT)
     assert found.kind == "under-trained"
     assert "2 of 3" in found.reason
+
+
+def test_a_fall_that_is_tiny_beside_a_constants_loss_is_no_under_training():
+    digits = fn.History(  # four epochs on MNIST
+        train_loss=[0.3206, 0.0785, 0.0438, 0.0257],
+        train_error=[0.101, 0.025, 0.014, 0.008],
+        valid_loss=[0.0640, 0.0427, 0.0315, 0.0275],
+        valid_error=[0.0195, 0.0123, 0.0094, 0.0069],
+        best_epoch=4,
+    )
+    assert verdict(RECIPE.with_settings({"epochs": 4}), [digits], LEARNT).kind == "fine"

@@ -31,6 +31,6 @@ def test_chosen_columns_get_the_importance_that_they_have_among_all(wide):
 
 
 def test_the_report_says_when_it_has_screened_the_columns(wide, tmp_path, monkeypatch):
-    monkeypatch.setattr("fleetnet.reports.held_out._SHUFFLING_WORK", 0)
+    monkeypatch.setattr("fleetnet.reports.columns._WORK", 0)
     fn.write_report(wide[0], tmp_path / "report.html", test=wide[1])
     assert "Of 150 columns, these moved" in (tmp_path / "report.html").read_text("utf-8")

@@ -23,7 +23,7 @@ def frame_of(X, **more):
 
 def verdict_in(folder):
     page = Path(folder, "report.html").read_text("utf-8")
-    return re.search(r'class="verdict ([\w -]+)"', page)[1]
+    return re.search(r'class="verdict .*\s*<h2>(.*)</h2>', page)[1].lower()
 
 
 @pytest.mark.parametrize("kind", ["array", "images", "sparse", "table"])

@@ -1,5 +1,8 @@
 """The `fleetnet` command: flags in, calls down, text out."""
 
+import atexit
+import gc
+import io
 import logging
 import os
 import re
@@ -14,11 +17,16 @@ from fleetnet.errors import DataWarning, DivergenceError, InputError, TrainingWa
 from fleetnet.terminal import printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OPTION, _QUOTES = re.compile(r"`([a-z_]+)=([^`]*)`"), "'\""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
+    if arguments is None:  # the process is ours
+        _collect_garbage_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from fleetnet.cli.app import dispatch  # here, so that Ctrl-C is caught from the start
 
@@ -41,6 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         return _fail(" ".join(["Interrupted.", *interrupt.args]), _INTERRUPTED)
     return 0
+
+
+def _collect_garbage_seldom() -> None:
+    """The libraries make many objects that live to the end, and a full collection visits all."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Gives notice of reasons not to believe a score: leaks, repeated rows, and data that drifts."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.evaluation.estimates import Assessment
 from fleetnet.evaluation.statistics import wilson
 from fleetnet.model.leaks import check_for_target_copies
+from fleetnet.model.member import Member
 from fleetnet.model.model import Model
 from fleetnet.model.scoring import Score
 from fleetnet.notices import muted, notify
@@ -40,6 +42,7 @@ def check_for_drift(model: Model, test: Assessment) -> None:
     if (valid := model_validation(model)) is None:
         return
     p, usual = test.predictions, valid.error
+    p = replace(p, task=replace(p.task, threshold=None))  # validation knew no threshold
     error = p.task.error(float(np.average(p.row_errors, weights=p.weights)))
     if p.task.name == "regression":
         bias = np.average(p.outputs - p.targets, axis=0, weights=p.weights)
@@ -58,10 +61,24 @@ def check_for_drift(model: Model, test: Assessment) -> None:
 
 
 def model_validation(model: Model) -> Score | None:
-    """The mean score of a model's networks, at the epochs that they kept, on validation rows."""
+    """The mean of `member_validation` by the members' weights.
+
+    Unlike losses cannot be averaged, so the loss is that of the members that share the first's.
+    """
+    scored = [(member, score) for member in model.members if (score := member_validation(member))]
+    if not scored:
+        return None
+    alike = [(m, score) for m, score in scored if m.recipe.loss == scored[0][0].recipe.loss]
+    return Score(
+        fmean([score.loss for _, score in alike], [member.weight for member, _ in alike]),
+        fmean([score.error for _, score in scored], [member.weight for member, _ in scored]),
+    )
+
+
+def member_validation(member: Member) -> Score | None:
+    """The mean score of its networks on their validation rows, at the epochs that they kept."""
     kept = [
         (history.valid_loss[epoch], history.valid_error[epoch])
-        for member in model.members
         for history in member.histories
         if history.valid_loss
         for epoch in [history.best_epoch - 1 if member.recipe.early_stopping else -1]

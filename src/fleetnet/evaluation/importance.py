@@ -33,12 +33,13 @@ def permutation_importance(
     """
     if repeats < 1 or rows < 2:
         raise InputError("Permutation importance needs at least one repeat, and two rows.")
-    model, data = as_model(model), Dataset.of(X, y).compact()
+    model, data = as_model(model), Dataset.of(X, y).without_weightless_rows().compact()
     encoded, random = model.matrices(data.X), np.random.default_rng(seed)
     require_same_length(encoded[model.inputs], data.y)
     sample = random.choice(data.count, min(data.count, rows), replace=False)
     matrices = {k: x[sample].toarray() if is_sparse(x) else x[sample] for k, x in encoded.items()}
     targets = model.task.encode(data.y[sample])
+    weights = None if data.weights is None else data.weights[sample]
     orders = [random.permutation(len(sample)) for _ in range(repeats)]
     features = {inputs: inputs.features for inputs in matrices}
 
@@ -47,7 +48,7 @@ def permutation_importance(
         raise InputError(f"The model uses no column {unknown[0]!r}: leave it out of columns.")
 
     def score() -> float:
-        loss, error = model.score(matrices, targets, None)
+        loss, error = model.score(matrices, targets, weights)
         return error if model.task.name == "regression" else loss
 
     whole, rises = score(), {}

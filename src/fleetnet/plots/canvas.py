@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
-from fleetnet.data.tasks import Task
+from fleetnet.data.tasks import Classification, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.evaluation.estimates import Assessment
@@ -49,11 +49,11 @@ def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric.replace("_", " ").capitalize())
 
 
-def name_ticks(axis: Axis, names: Sequence[Any] | Array, longest: int = 24) -> None:
-    """Names the places 0, 1, 2, ..., or as many of them as can be read."""
+def name_ticks(axis: Axis, names: Sequence[Any] | Array, longest: int = 24, room: int = 40) -> None:
+    """Names the places 0, 1, 2, ..., or as many as can be read. `room` is in letters."""
     places = range(0, len(names), -(-len(names) // _MOST_TICKS))
     labels = [plain(names[place], longest) for place in places]
-    crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > 40
+    crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > room
     slant: Any = {"rotation": 50, "ha": "right", "va": "center", "rotation_mode": "anchor"}
     small: Any = {"fontsize": "x-small"} if len(labels) > 20 else {}
     axis.set_ticks(places, labels, **(slant if crowded else {}), **small)
@@ -72,9 +72,20 @@ def fit_scale(axis: Axis, values: Any, *, percent: bool = False, span: float = 2
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x:g}%" if percent else f"{x:g}"))
 
 
-def legend_above(ax: Axes, *entries: Any) -> None:
+def percent_axes(ax: Axes) -> None:
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def label_names(task: Task) -> Sequence[Any]:
+    """A name for each column of the predictions."""
+    return task.classes.tolist() if isinstance(task, Classification) else range(task.outputs)
+
+
+def legend_above(ax: Axes, *entries: Any, columns: int = 3) -> None:
     place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-    ax.legend(*entries, frameon=False, ncols=3, columnspacing=1.2, handlelength=1.4, **place)
+    ax.legend(*entries, frameon=False, ncols=columns, columnspacing=1.2, handlelength=1.4, **place)
 
 
 def predictions_of(scored: Scored, *tasks: type[Task]) -> Predictions:

@@ -3,13 +3,23 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from fleetnet.data.tasks import Classification, MultiLabel, class_numbers
 from fleetnet.engine import Array
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.evaluation.statistics import wilson
-from fleetnet.plots.canvas import BLUE, GREY, INK, Scored, axes, name_ticks, plain, predictions_of
+from fleetnet.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    Scored,
+    axes,
+    name_ticks,
+    percent_axes,
+    plain,
+    predictions_of,
+)
+from fleetnet.plots.thresholds import followed
 
 _MOST_NUMBERED_CLASSES = 15
 _FEW_ROWS = 10
@@ -51,12 +61,14 @@ def confusion_matrix(scored: Scored, *, ax: Axes | None = None) -> Axes:
 def reliability(scored: Scored, *, bins: int = 10, ax: Axes | None = None) -> Axes:
     """How often things happen against how likely they were called, with 95% intervals.
 
-    Of two classes it follows the second; of more, the one predicted; of several labels, all.
+    Of two classes it follows the second, unless the first is rare; of more, the one predicted;
+    of several labels, all.
     """
     predictions = predictions_of(scored, Classification, MultiLabel)
     ax, (claimed, happened, claim, outcome) = axes(ax), _claims(predictions)
     weights = np.ones(len(predictions)) if predictions.weights is None else predictions.weights
     weights = np.repeat(weights.astype(float), claimed.size // len(weights))
+    weights, happened = weights * ~np.isnan(happened).ravel(), np.nan_to_num(happened)
     places = np.minimum((claimed.ravel() * bins).astype(int), bins - 1).clip(0)
     total, squares, claims, events = (
         np.bincount(places, weights * values, bins)
@@ -71,9 +83,8 @@ def reliability(scored: Scored, *, bins: int = 10, ax: Axes | None = None) -> Ax
     firm = rows >= _FEW_ROWS  # the others would make the line zigzag
     ax.plot(x[firm], y[firm], "o-", color=BLUE, markersize=4.5, linewidth=1.4, label="Observed")
     ax.plot(x[~firm], y[~firm], "o", color=BLUE, markersize=4, markerfacecolor="white")
-    ax.set(xlabel=claim, ylabel=outcome, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel=claim, ylabel=outcome)
+    percent_axes(ax)
     ax.legend(frameon=False, loc="lower right")
     return ax
 
@@ -85,7 +96,8 @@ def _claims(predictions: Predictions) -> tuple[Array, Array, str, str]:
         return outputs, predictions.targets, "Probability of a label", "Share that have it"
     truth = class_numbers(predictions.targets)
     if len(task.classes) == 2:
-        name = plain(task.classes[1])
-        return outputs[:, 1], truth == 1, f"Probability of {name}", f"Share that are {name}"
+        (column,) = followed(predictions)
+        name, chances = f"“{plain(task.classes[column])}”", outputs[:, column]
+        return chances, truth == column, f"Probability of {name}", f"Share that are {name}"
     right = outputs.argmax(axis=1) == truth
     return outputs.max(axis=1), right, "Probability of the likeliest class", "Share that are right"

@@ -1,5 +1,6 @@
 """Loss and error, epoch by epoch."""
 
+from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -25,9 +26,14 @@ Measure: TypeAlias = Literal["loss", "error"]
 
 
 def training_curves(result: Any, measure: Measure = "loss", *, ax: Axes | None = None) -> Axes:
-    """Training and validation curves for each network or fold, with the best epoch marked."""
+    """Training and validation curves for each network or fold, with the best epoch marked.
+
+    A model of several members gets one curve for each: the mean of its networks' validation.
+    """
     check_measure(measure)
     result = result if isinstance(result, CrossValidation) else as_model(result)
+    if isinstance(result, Model) and len(result.members) > 1:
+        return _member_curves(axes(ax), result, measure)
     ax, models = axes(ax), [result] if isinstance(result, Model) else result.models
     histories = result.histories if isinstance(result, Model) else [m.history for m in models]
     look = {"linewidth": 1.8} if len(histories) == 1 else {"linewidth": 1.1, "alpha": 0.7}
@@ -43,6 +49,25 @@ def training_curves(result: Any, measure: Measure = "loss", *, ax: Axes | None =
             (legend[name],) = ax.plot(best, valid[best - 1], "o", c=INK, mfc="white", zorder=3)
     _finish(ax, measure, models[0], "", curves)
     legend_above(ax, legend.values(), legend)
+    return ax
+
+
+def _member_curves(ax: Axes, model: Model, measure: Measure) -> Axes:
+    """The heaviest few are in colour, under their numbers."""
+    is_validated = all(history.valid_loss for history in model.histories)
+    field, curves, legend = f"{'valid' if is_validated else 'train'}_{measure}", [], {}
+    heaviest = np.argsort([-member.weight for member in model.members], kind="stable")
+    colours = dict(zip(sorted(heaviest[: len(SERIES)]), SERIES, strict=False))
+    for number, member in enumerate(model.members):
+        # Its networks may have stopped at different epochs, and the mean ends with the first.
+        epochs = zip(*(getattr(history, field) for history in member.histories), strict=False)
+        curves.append(list(map(fmean, epochs)))
+        if number in colours:
+            legend[f"{number + 1}"] = _curve(ax, curves[-1], color=colours[number], linewidth=1.5)
+        else:
+            _curve(ax, curves[-1], color=GREY, linewidth=0.8, zorder=1)
+    _finish(ax, measure, model, "validation " if is_validated else "training ", curves)
+    legend_above(ax, legend.values(), legend, columns=len(legend))
     return ax
 
 

@@ -15,7 +15,7 @@ def predicted_against_true(scored: Scored, output: int = 0, *, ax: Axes | None =
     """Each row's prediction against its target, for one output."""
     true, predicted = _values(scored, output)
     ax = _scatter(axes(ax), true, predicted, np.abs(true - predicted))
-    ax.axline((true[0], true[0]), slope=1, color=INK, linewidth=0.8)
+    ax.axline((start := true[0] if len(true) else 0, start), slope=1, color=INK, linewidth=0.8)
     ax.set(xlabel="True", ylabel="Predicted")
     return ax
 
@@ -33,7 +33,8 @@ def _values(scored: Scored, output: int) -> tuple[Array, Array]:
     predictions = predictions_of(scored, Regression)
     if not 0 <= output < (count := predictions.task.outputs):
         raise InputError(f"There is no output {output}: choose from 0 to {count - 1}.")
-    return predictions.targets[:, output].astype(float), predictions.outputs[:, output]
+    known = ~np.isnan(predictions.targets[:, output])
+    return predictions.targets[known, output].astype(float), predictions.outputs[known, output]
 
 
 def _scatter(ax: Axes, x: Array, y: Array, errors: Array) -> Axes:

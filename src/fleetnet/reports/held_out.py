@@ -1,26 +1,21 @@
-"""The parts of a report that need the held-out rows themselves: pictures, and a table's columns."""
+"""The rows that a report judges, and the sections that are about them."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fleetnet import plots
 from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.evaluation.estimates import Assessment
-from fleetnet.evaluation.importance import influential_columns, permutation_importance
+from fleetnet.evaluation.predictions import Predictions
 from fleetnet.model.model import Model
 from fleetnet.reports.answers import answers
-from fleetnet.reports.page import Plot, Section, TableFigure
+from fleetnet.reports.columns import columns, importance
+from fleetnet.reports.mistakes import cells_of
+from fleetnet.reports.page import Section
 from fleetnet.reports.sections import takes_pictures
 from fleetnet.studies.results import CrossValidation
-
-_SHUFFLING_WORK = 4e10
-"""Rows times parameters: about the most to spend on the columns' importance."""
-_COLUMNS_SHOWN = 20
 
 
 class Judged(NamedTuple):
@@ -52,54 +47,39 @@ def held_out(title: str, model: Model, found: Assessment, judged: Judged) -> lis
     data, numbers = judged
     if numbers is not None and np.shape(numbers) != (len(found.predictions),):
         raise InputError(f"rows must number each of the {len(found.predictions)} judged rows.")
-    answered = answers(title, found.predictions, _pictures(model, data), numbers)
-    return [answered, _columns([(model, data)])] if data and model.encoder else [answered]
+    return _sections(title, model, found.predictions, judged, [(model, data)] if data else [])
 
 
 def out_of_fold(title: str, result: CrossValidation, judged: Judged) -> list[Section]:
-    model, (data, numbers) = result.models[0], judged
-    answered = answers(title, result.out_of_fold, _pictures(model, data), numbers)
-    if data is None or model.encoder is None:
-        return [answered]
-    return [answered, _columns([(fold.model, data.subset(fold.rows)) for fold in result.folds])]
+    data = judged.data
+    folds = [(fold.model, data.subset(fold.rows)) for fold in result.folds] if data else []
+    return _sections(title, result.models[0], result.out_of_fold, judged, folds)
 
 
-def _pictures(model: Model, data: Dataset | None) -> Any:
-    return (
-        np.reshape(data[0], (-1, *model.inputs.shape)) if data and takes_pictures(model) else None
-    )
+def _sections(
+    title: str, model: Model, p: Predictions, judged: Judged, parts: list[tuple[Model, Dataset]]
+) -> list[Section]:
+    """`parts` pairs each model that made predictions with the rows that it made them for."""
+    data, images, cells, about_columns = judged.data, None, None, []
+    if data and model.encoder:
+        found = importance(parts)
+        cells = cells_of(model, data, list(found.rises))
+        about_columns = columns(*parts[0], p, found)
+    elif data and takes_pictures(model):
+        images = np.reshape(data[0], (-1, *model.inputs.shape))
+    numbers = np.arange(len(p)) if judged.numbers is None else np.asarray(judged.numbers)
+    times = _times(data) if data else None
+    return [Section(title, answers(p, numbers, cells, images, times)), *about_columns]
 
 
-def _columns(parts: Sequence[tuple[Model, Dataset]]) -> Section:
-    """How a table's columns were read, and their importance to models on their held-out rows."""
-    model, encoder = parts[0][0], parts[0][0].encoder
-    assert encoder is not None
-    count = len(encoder.features)
-    budget = int(np.clip(_SHUFFLING_WORK / model.parameter_count, 4000, 200_000))
-    repeats = 1 if len(parts) > 1 else 5 if count <= 50 else 2
-    passes = repeats * len(parts)
-    is_screened = count > _COLUMNS_SHOWN and count * passes * min(200, parts[0][1].count) > budget
-    chosen = influential_columns(*parts[0], _COLUMNS_SHOWN, budget) if is_screened else None
-    rows = int(np.clip(budget // (len(chosen or encoder.features) * passes), 100, 2000))
-    found = []
-    for own, data in parts:  # a column may be constant in one fold, and so left out of it
-        columns = chosen and sorted(own.inputs.features.keys() & chosen)
-        found.append(permutation_importance(own, data, repeats=repeats, rows=rows, columns=columns))
-    names = dict.fromkeys(name for rises in found for name in rises)
-    rises = {name: np.concatenate([part.get(name, [0]) for part in found]) for name in names}
-    measure = "RMSE" if model.task.name == "regression" else "loss"
-    caption = (
-        f"The rise in {measure} on held-out rows, with its range over "
-        f"{'folds' if len(found) > 1 else 'shuffles'}. Columns that are alike cover for each other."
-    )
-    if is_screened:
-        caption += f" Of {count:,} columns, these moved the outputs most on a sample of rows."
-    shown = min(len(rises), _COLUMNS_SHOWN)
-    title = f"Permutation importance, top {shown}" if shown < count else "Permutation importance"
-    draw = partial(plots.importance, rises, count=shown)
-    readings = TableFigure(
-        "How each was read", ["Column", "Reading"], list(encoder.readings.items()), words=2
-    )
-    return Section(
-        "Columns", [Plot(title, draw, caption, height=min(4.6, 0.9 + 0.34 * shown)), readings]
-    )
+def _times(data: Dataset) -> Array | None:
+    """A table's dates were read as seconds."""
+    if data.time is None:
+        return None
+    times = data.time[data.rows]
+    if data.is_table and data.names.time in data.X.names:
+        from fleetnet.data.columns.guessing import guess_type  # Arrow is slow to load
+
+        if guess_type(data.X.column(data.names.time).sample()).kind == "date":
+            return times.astype("datetime64[s]")
+    return times

@@ -9,7 +9,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.layout_engine import TightLayoutEngine
 
 from fleetnet.evaluation.estimates import Estimate
 from fleetnet.notices import Notice
@@ -41,15 +41,17 @@ class Plot:
     wide: bool = False
     height: float = 3.3
     """In inches. A wide plot of pictures is cut down to their height."""
+    narrow: bool = False
+    """Whether three fit across the page."""
 
     def as_url(self) -> str:
-        width = _INCHES_ACROSS if self.wide else _INCHES_ACROSS / 2.1
+        width = _INCHES_ACROSS / (1 if self.wide else 3.3 if self.narrow else 2.1)
         figure, svg = Figure((width, self.height)), BytesIO()
         ax = self.draw(ax=figure.add_subplot())
         if self.wide and ax.images:
             margin = 0.45 if ax.axison else 0.1
             figure.set_figheight(min(self.height, margin + (width - margin) * ax.get_data_ratio()))
-        ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw twice
+        TightLayoutEngine(pad=0.4).execute(figure)  # left to savefig, it would draw twice
         figure.savefig(svg, format="svg", dpi=170, transparent=True, metadata={"Date": None})
         return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
@@ -63,6 +65,8 @@ class TableFigure:
     wide: bool = False
     words: int = 1
     """How many of the first columns hold words. The rest hold numbers, and are set to the right."""
+    divider: int | None = None
+    """How many columns come before a rule, beyond which the cells are the user's own."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class Listing:
 class Section:
     title: str
     parts: Sequence[Plot | TableFigure | Listing]
+    lead: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,8 @@ class Page:
     sections: Sequence[Section]
     facts: Mapping[str, Any] = field(default_factory=dict)
     warning: str = ""
+    linear: Mapping[str, Estimate] = field(default_factory=dict)
+    """What a linear model scores on the same rows."""
     notices: Sequence[Notice] = ()
 
     def html(self, title: str) -> str:

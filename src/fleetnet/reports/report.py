@@ -17,9 +17,11 @@ from fleetnet.notices import Notice, collecting, muted
 from fleetnet.plots.canvas import metric_name
 from fleetnet.reports import sections
 from fleetnet.reports.held_out import Judged, held_out, out_of_fold
+from fleetnet.reports.linear import linear_estimates
+from fleetnet.reports.members import epochs
 from fleetnet.reports.page import Page, Plot, Section, TableFigure
 from fleetnet.reports.trials import trials
-from fleetnet.reports.verdict import overruled, verdict
+from fleetnet.reports.verdict import overruled, verdict_on
 from fleetnet.studies.results import CrossValidation, Sweep
 
 _GIVE_TEST = "Give test rows for one to quote."
@@ -47,8 +49,8 @@ def write_report(
     Args:
         result: A model, a fitted estimator, or what `cross_validate` or `sweep` returned.
         path: The file to write.
-        train: The `(X, y)` that it was given. A model's constant predictor learns from them, and a
-            study finds its held-out rows in them, for pictures and columns' importance.
+        train: The `(X, y)` that it was given. A constant and a linear model learn from them, and a
+            study finds its held-out rows in them, for pictures and columns.
         valid: `(X, y)` to judge a model on, if there is no `test`; or those that a sweep was given.
         test: `(X, y)` that nothing was fitted or chosen on.
         assessment: What `assess` made of a model's judged rows, for another metric or interval.
@@ -99,19 +101,19 @@ def _run(
             f"If these rows chose the epoch or the settings, the score is flattered. {_GIVE_TEST}"
         )
     estimates = {} if found is None else found.estimates
+    linear = linear_estimates(model, train, given, found)
     return Page(
         "Training run",
         list(estimates.values()),
         "" if found is None else f"on {len(found.predictions):,} {part} rows",
-        verdict(model.recipe, model.histories, estimates),
+        verdict_on([model], estimates, linear),
         [
-            sections.training("Training", model, model),
             *([] if found is None else held_out(f"The {part} rows", model, found, judged)),
-            sections.weights("Weights", model),
-            sections.recipe("Recipe", model),
+            *sections.about(model, model),
         ],
-        _facts(model) | {"Epochs": _epochs(model)},
+        _facts(model) | {"Epochs": epochs(model.histories)},
         warning,
+        linear,
     )
 
 
@@ -122,7 +124,7 @@ def _cross_validation(result: CrossValidation, train: Any, rows: Any) -> Page:
             number,
             f"{len(fold.train_rows):,}",
             f"{len(fold.rows):,}",
-            _epochs(fold.model),
+            epochs(fold.model.histories),
             result.headline.format(fold.assessment.headline.value),
         ]
         for number, fold in enumerate(result.folds, 1)
@@ -134,17 +136,15 @@ def _cross_validation(result: CrossValidation, train: Any, rows: Any) -> Page:
         "Cross-validation",
         list(estimates.values()),
         f"over {result.scored_on}",
-        verdict(model.recipe, [m.history for m in result.models], estimates),
+        verdict_on(result.models, estimates),
         [
-            sections.training("Training", result, model),
             Section("Folds", [scores, TableFigure("By fold", header, lines)]),
             *out_of_fold(
                 "Each row, by the fold that held it out",
                 result,
                 Judged.within(train, result.rows, rows),
             ),
-            sections.weights("Weights in fold 1", model),
-            sections.recipe("Recipe", model),
+            *sections.about(model, result),
         ],
         _facts(model),
     )
@@ -174,25 +174,22 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any, rows: Any) -> Page:
             details = held_out(
                 "The winner on the validation rows", model, chosen, judged(valid, sweep.valid_rows)
             )
-    curves: Model | CrossValidation = model
-    histories = model.histories
-    if isinstance(chosen, CrossValidation):  # the winner's final fit had no validation rows
-        curves, histories = chosen, [fold.history for fold in chosen.models]
+    # After folds, the winner's final fit had no validation rows.
+    curves = chosen if isinstance(chosen, CrossValidation) else model
     return Page(
         "Sweep",
         list((sweep.test or chosen).estimates.values()),
         scored_on,
-        verdict(model.recipe, histories, chosen.estimates),
+        verdict_on([model] if isinstance(curves, Model) else curves.models, chosen.estimates),
         [
             trials(sweep),
-            sections.training("The winner's training", curves, model),
             *details,
-            sections.weights("The winner's weights", model),
-            sections.recipe("The winner's recipe", model),
+            *sections.about(model, curves, "The winner's"),
         ],
         _target(model)
         | {"Trials": len(sweep.trials), "Chosen on": sweep.scored_on, "Winner": best.label},
         warning,
+        linear_estimates(model, train, test, sweep.test),
     )
 
 
@@ -208,8 +205,3 @@ def _facts(model: Model) -> dict[str, Any]:
         "Task": f"{model.task.name}{classes}",
         "Parameters": f"{model.parameter_count:,}{networks}",
     }
-
-
-def _epochs(model: Model) -> str:
-    least, most = min(map(len, model.histories)), max(map(len, model.histories))
-    return f"{least:,}" if least == most else f"{least:,} to {most:,}"

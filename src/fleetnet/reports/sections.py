@@ -11,6 +11,7 @@ from fleetnet.methods.residual import flattened
 from fleetnet.model.model import Model
 from fleetnet.plots.curves import Measure
 from fleetnet.plots.pictures import is_picture
+from fleetnet.reports.members import members
 from fleetnet.reports.page import Listing, Plot, Section, TableFigure
 from fleetnet.studies.results import CrossValidation
 
@@ -18,10 +19,25 @@ _MOST_SQUARES = 64 * 64
 _SQUARES_KEY = "A square's area is a weight's size; white is positive and black negative."
 
 
-def training(title: str, result: Model | CrossValidation, model: Model) -> Section:
+def about(model: Model, curves: Model | CrossValidation, whose: str = "") -> list[Section]:
+    """Weights can be read over pictures, so they lead there. One of many networks says little."""
+
+    def title(subject: str) -> str:
+        return f"{whose} {subject}".strip().capitalize()
+
+    fold = " in fold 1" * (isinstance(curves, CrossValidation) and model is curves.models[0])
+    if len(model.members) > 1:
+        return [members(title(f"model{fold}"), model)]
+    story = [_training(title("training"), curves, model), _recipe(title("recipe"), model)]
+    if takes_pictures(model):
+        return [_weights(title(f"weights{fold}"), model), *story]
+    return [*story, _weights(title(f"weights{fold}"), model)] if len(model.networks) == 1 else story
+
+
+def _training(title: str, result: Model | CrossValidation, model: Model) -> Section:
     if not len(model.history):
         return Section(title, [])
-    kept = "the best epoch's" if model.recipe.early_stopping else "the last epoch's"
+    kept = "the best epoch's" if model.members[0].recipe.early_stopping else "the last epoch's"
     ending = (
         f"It stopped because {model.history.stop_reason}, and"
         if result is model and len(model.histories) == 1
@@ -42,7 +58,7 @@ def training(title: str, result: Model | CrossValidation, model: Model) -> Secti
     )
 
 
-def weights(title: str, model: Model) -> Section:
+def _weights(title: str, model: Model) -> Section:
     if not (weighted := model.networks[0].weighted_layers()):
         return Section(title, [])
     *hidden, (last, outgoing) = weighted
@@ -80,7 +96,7 @@ def _hinton(name: str, W: Array, units: Array | None = None) -> Plot:
     return Plot(f"Hinton diagram of the {name}", draw, _SQUARES_KEY, wide=True, height=height)
 
 
-def recipe(title: str, model: Model) -> Section:
+def _recipe(title: str, model: Model) -> Section:
     outline = model.networks[0].outline(_describe)
     rows = [[name, _by(shape), f"{count:,}"] for name, shape, count in outline]
     layers = TableFigure("Layers", ["Layer", "Output", "Parameters"], rows)
@@ -88,7 +104,7 @@ def recipe(title: str, model: Model) -> Section:
 
 
 def takes_pictures(model: Model) -> bool:
-    takes_signals = any(isinstance(x, Conv1D) for x in flattened(model.recipe.layers))
+    takes_signals = any(isinstance(x, Conv1D) for x in flattened(model.members[0].recipe.layers))
     return model.encoder is None and not takes_signals and is_picture(model.inputs.shape)
 
 

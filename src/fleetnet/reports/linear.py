@@ -1,0 +1,59 @@
+"""A linear model on the same rows: what a network has to beat to be worth its complexity."""
+
+import warnings
+from contextlib import suppress
+from math import sqrt
+
+from fleetnet.data.arrays import is_sparse
+from fleetnet.data.dataset import Dataset
+from fleetnet.errors import DivergenceError, InputError, TrainingWarning
+from fleetnet.evaluation.assessment import assess
+from fleetnet.evaluation.estimates import Assessment, Estimate
+from fleetnet.methods.layers import Output
+from fleetnet.methods.losses import Quantile
+from fleetnet.methods.optimizers import Adam
+from fleetnet.methods.schedules import Cosine
+from fleetnet.model.model import Model
+from fleetnet.model.recipe import Recipe
+from fleetnet.training.train import train
+
+_STEPS, _BATCH, _LEAST_EPOCHS = 1000, 256, 5
+_MOST_WEIGHTS = 200_000
+
+
+def linear_estimates(
+    model: Model, training: Dataset | None, held: Dataset | None, found: Assessment | None
+) -> dict[str, Estimate]:
+    """Its scores on the `held` rows, by the metrics of `found`. Empty if it cannot be trained."""
+    shape = model.inputs.shape
+    if training is None or held is None or found is None:
+        return {}
+    if len(shape) > 1 or shape[0] * model.task.outputs > _MOST_WEIGHTS:
+        return {}
+    # The report is on the caller's model, and must not be lost for the sake of this one.
+    with (
+        suppress(InputError, DivergenceError),
+        warnings.catch_warnings(action="ignore", category=TrainingWarning),
+    ):
+        linear = train(_recipe(model, training), training)
+        with suppress(InputError):  # a caller's own scorer cannot be found by its name
+            return assess(linear, held, metric=found.headline.metric).estimates
+        return assess(linear, held).estimates
+    return {}
+
+
+def _recipe(model: Model, training: Dataset) -> Recipe:
+    """Ridge or logistic regression, with the penalty that scikit-learn's have by default."""
+    asked, batches = model.recipe, -(-training.count // _BATCH)
+    return Recipe(
+        (Output(),),
+        loss=asked.loss if isinstance(asked.loss, Quantile) else None,
+        optimizer=Adam(Cosine(0.3 / sqrt(model.inputs.shape[0]))),
+        batch_size=-(-training.count // batches),
+        epochs=max(_LEAST_EPOCHS, _STEPS // batches),
+        l2=1 / training.count,
+        standardize=None if model.encoder or is_sparse(training.X) else True,
+        task=model.task.name,
+        class_weight=asked.class_weight,
+        encoding=asked.encoding,
+    )

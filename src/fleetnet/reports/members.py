@@ -1,0 +1,74 @@
+"""The part of a report that describes a model of several unlike members."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from fleetnet import plots
+from fleetnet.evaluation.checks import member_validation
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.layers import Dense, Dropout, Layer
+from fleetnet.model.history import History
+from fleetnet.model.member import Member
+from fleetnet.model.model import Model
+from fleetnet.reports.page import Listing, Plot, Section, TableFigure
+
+
+def members(title: str, model: Model) -> Section:
+    is_regression = model.task.name == "regression"
+
+    def row(number: int, member: Member) -> list[object]:
+        score = member_validation(member)
+        return [
+            number,
+            _layers(member.recipe.layers),
+            type(member.recipe.loss).__name__,
+            repr(member.recipe.optimizer),
+            len(member.networks),
+            epochs(member.histories),
+            "" if score is None else format(score.error, ".4g" if is_regression else ".1%"),
+            f"{member.weight:.0%}",
+        ]
+
+    error = "Validation RMSE" if is_regression else "Validation error"
+    table = TableFigure(
+        "Members",
+        ["", "Hidden layers", "Loss", "Optimiser", "Networks", "Epochs", error, "Weight"],
+        [row(*numbered) for numbered in enumerate(model.members, 1)],
+        "The model is their weighted mean. A member's error is that of its networks taken singly, "
+        "so the whole model's is usually lower.",
+        wide=True,
+        words=4,
+    )
+    curves = Plot(
+        "Error by member",
+        partial(plots.training_curves, model, "error"),
+        "Each curve is the mean of a member's networks.",
+        height=4,
+    )
+    trained = [curves] if all(map(len, model.histories)) else []
+    settings = [Listing("Settings", model.recipe.to_toml())] if model.portfolio_recipe else []
+    return Section(title, [table, *trained, *settings])
+
+
+def epochs(histories: Sequence[History]) -> str:
+    least, most = min(map(len, histories)), max(map(len, histories))
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _layers(layers: Sequence[Layer]) -> str:
+    """Such as "embedding with 63 bins, 3 x 128 silu, dropout 0.1"."""
+    counts = Counter(map(_in_short, layers[:-1]))
+    words = [
+        f"{count} \N{MULTIPLICATION SIGN} {name}" if count > 1 and "dropout" not in name else name
+        for name, count in counts.items()
+    ]
+    return ", ".join(words) or "none"
+
+
+def _in_short(layer: Layer) -> str:
+    if isinstance(layer, Embedding):
+        return f"embedding with {layer.bins} bins" if layer.bins else "embedding"
+    if isinstance(layer, Dense):
+        return f"{layer.units} {layer.activation}"
+    return f"dropout {layer.rate:g}" if isinstance(layer, Dropout) else type(layer).__name__
