@@ -1,4 +1,5 @@
 import struct
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ def test_classes_come_from_folders_and_strays_are_counted(notices, tmp_path, put
         put(name)
     (tmp_path / "dog/Thumbs.db").write_text("?")
     (tmp_path / "dog/._c.png").write_text("?")
-    (tmp_path / "dog/again").symlink_to(tmp_path)
+    with suppress(OSError):  # on Windows, not every user may make a link
+        (tmp_path / "dog/again").symlink_to(tmp_path)
     data = read_arrays(str(tmp_path))
     assert data.train.y.tolist() == ["cat", "cat", "dog"]
     assert data.train.files.tolist() == ["cat/a.png", "cat/indoors/b.PNG", "dog/c.bmp"]

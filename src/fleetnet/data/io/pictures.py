@@ -77,7 +77,9 @@ def _visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[P
     """Every file within, in order. Links are followed, unless they lead round in a circle."""
     if folder.resolve() in above:
         return []
-    entries = sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+    # On Windows, paths sort regardless of case, and a seed would hold out other pictures.
+    names = sorted(p.name for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
+    entries = [folder / name for name in names]
     within = above | {folder.resolve()}
     return [file for p in entries for file in (_visible_files(p, within) if p.is_dir() else [p])]
 
