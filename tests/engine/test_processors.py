@@ -11,7 +11,10 @@ from numba.core.codegen import get_host_cpu_features
 
 HERE = Path(__file__).parent
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2"}
+GENERIC = {"NUMBA_CPU_NAME": "generic"}
 runs_avx2 = pytest.mark.skipif("+avx2" not in get_host_cpu_features(), reason="needs AVX2")
+on_arm = platform.machine().lower() in ("aarch64", "arm64")
+not_on_arm = pytest.mark.skipif(on_arm, reason="here the other tests run the NEON kernels")
 
 FOR_ARM = """
 import llvmlite.binding as llvm, numba, numpy as np
@@ -59,7 +62,7 @@ def python(*arguments, **environment):
 
 @pytest.mark.parametrize(
     "target",
-    [pytest.param(AVX2, marks=runs_avx2), {"NUMBA_CPU_NAME": "generic"}],
+    [pytest.param(AVX2, marks=runs_avx2), pytest.param(GENERIC, marks=not_on_arm)],
     ids=["avx2", "generic"],
 )
 def test_the_kernels_pass_on(target):
@@ -68,11 +71,13 @@ def test_the_kernels_pass_on(target):
     assert " passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, **target)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="on Arm, the other tests run NEON")
+@not_on_arm
+@pytest.mark.skipif(sys.platform != "linux", reason="it compiles for Linux")
 def test_the_kernels_compile_to_neon():
-    assembly = python("-c", FOR_ARM, NUMBA_CPU_NAME="generic")
+    assembly = python("-c", FOR_ARM, **GENERIC)
     assert "fmla" in assembly
     assert "FPCR" in assembly
+    assert "isb" in assembly
 
 
 def test_an_emulated_python_compiles_for_itself_and_not_for_the_hardware():

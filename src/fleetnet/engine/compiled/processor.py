@@ -57,6 +57,8 @@ def set_floating_point_mode(mode: Int) -> None:
 def pause() -> None:
     if _IS_X86:
         call("llvm.x86.sse2.pause", returns=_VOID)
+    elif _IS_ARM:  # its `yield` takes no time on most cores, so a barrier serves instead
+        call("llvm.aarch64.isb", constant(15, _WORD), returns=_VOID)
 
 
 @staged
