@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 from numba.core.ccallback import CFunc
-from numpy.lib.array_utils import byte_bounds
 
 from fleetnet.engine.arrays import (
     SLACK,
@@ -43,9 +42,11 @@ class Memory:
 
     def with_slack(self, array: Array) -> int:
         """The address of an array that a kernel may read a little beyond."""
-        spare = byte_bounds(buffer_of(array))[1] - byte_bounds(array)[1]
+        start, buffer = self.at(array), buffer_of(array)
+        spare = address(buffer) + _reach(buffer.shape, buffer.strides) + buffer.itemsize
+        spare -= start + _reach(array.shape, array.strides) + array.itemsize
         require(spare >= SLACK, "a product needs arrays from the plan, such as plan.constant(x)")
-        return self.at(array)
+        return start
 
     def rows(self, array: Array) -> int:
         """The address of an array whose rows a kernel reads in whole vectors."""
@@ -91,10 +92,16 @@ def require(condition: bool, problem: str) -> None:
         raise ValueError(f"The plan cannot be compiled: {problem}.")
 
 
+@lru_cache(maxsize=1024)
+def _reach(shape: Shape, strides: Shape) -> int:
+    """The bytes from an array's first element to the one that lies furthest on."""
+    return sum(max(0, (n - 1) * step) for n, step in zip(shape, strides, strict=True))
+
+
 @lru_cache(maxsize=32)
 def _zeros(length: int, dtype: np.dtype[Any]) -> Array:
     return allocate((length,), dtype)
 
 
 def buffer_key(operand: Operand | SparseRows) -> int:
-    return id(buffer_of(memory_of(operand)))
+    return id(buffer_of(operand if type(operand) is np.ndarray else memory_of(operand)))

@@ -30,6 +30,8 @@ VECTOR_REGISTERS = 32 if HAS_AVX512 or _IS_ARM else 16
 _HALVES_VECTORS = HAS_AVX512 and (config.CPU_NAME or get_host_cpu_name()) == "znver4"
 CYCLES_PER_VECTOR = 1.0 if _HALVES_VECTORS else 0.5
 """For a multiply-add, or a load."""
+HAS_FAST_INT16 = ("+avx512vnni" if HAS_AVX512 else "+avx2") in _FEATURES.split(",")
+"""Whether products of 16-bit integers outrun those of float32."""
 
 FLUSH_SUBNORMALS = 0x8040 if _IS_X86 else 1 << 24
 """The bits of the floating-point mode that treat subnormal numbers as zero."""

@@ -136,15 +136,20 @@ class Simd:
             vectors = [self.shuffle(a, b, even) + self.shuffle(a, b, odd) for a, b in pairs]
         return vectors[0]
 
-    def transpose(self, rows: list[Value]) -> list[Value]:
-        """Transposes a square of vectors, by interleaving its halves over and over."""
-        half = self.lanes // 2
-        low = [lane // 2 + lane % 2 * self.lanes for lane in range(self.lanes)]
-        high = [lane + half for lane in low]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [self.shuffle(a, b, lanes) for a, b in pairs for lanes in (low, high)]
-        return rows
+    def load_transposed(self, rows: list[Value]) -> list[Value]:
+        """The columns of a square. Loads move its quarters, for which AVX2's shuffles are slow."""
+        half, lanes = self.lanes // 2, list(range(self.lanes))
+        low = [i // half * half + i % half // 2 + i % 2 * self.lanes for i in lanes]
+        high, piece = [lane + half // 2 for lane in low], ir.VectorType(self.element, half)
+        columns = []
+        for left in 0, VECTOR_BYTES // 2:
+            pieces = [read(row + left, piece) for row in rows]
+            some = [self.shuffle(pieces[i], pieces[i + half], lanes) for i in range(half)]
+            for _ in range(half.bit_length() - 1):
+                pairs = zip(some[: half // 2], some[half // 2 :], strict=True)
+                some = [self.shuffle(a, b, order) for a, b in pairs for order in (low, high)]
+            columns += some
+        return columns
 
     def as_real(self, x: Value) -> Value:
         """Truth values as 1 and 0, as NumPy's arithmetic takes them."""

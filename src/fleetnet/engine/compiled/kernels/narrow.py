@@ -78,8 +78,8 @@ def _narrow(dtype: np.dtype[Any], p: NarrowArguments) -> None:
 def _copy_columns(simd: Simd, b: Value, stride: Value, depth: Value, lines: list[Value]) -> None:
     """Makes a line of each of the first columns of `b`, filled up with zeros to a whole vector."""
     for k in loop(0, depth, simd.lanes):
-        rows = [simd.load(b + smaller(k + i, depth - 1) * stride) for i in range(simd.lanes)]
-        for line, column in zip(lines, simd.transpose(rows), strict=False):
+        rows = [b + smaller(k + i, depth - 1) * stride for i in range(simd.lanes)]
+        for line, column in zip(lines, simd.load_transposed(rows), strict=False):
             simd.store(line + k * simd.itemsize, select(simd.first(depth - k), column, 0))
 
 

@@ -13,7 +13,7 @@ from fleetnet.engine.compiled.kernels.tiles import (
     Tiler,
     tile_heights,
 )
-from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, transpose
+from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, staged_transpose
 from fleetnet.engine.compiled.processor import CYCLES_PER_VECTOR, VECTOR_BYTES
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
@@ -115,7 +115,7 @@ def product_kernel(real: type) -> Kernel:
                     if p.b_column_stride != itemsize:
                         b_stride = width * VECTOR_BYTES
                         turn = columns, block.depth, b, p.b_column_stride, packed, b_stride
-                        transpose(real, TransposeArguments(*turn))
+                        staged_transpose(real, TransposeArguments(*turn))
                         b = packed
                     start = p.start + left * itemsize if p.start and front == 0 else 0
                     panel = Panel(b, b_stride, p.out + left * itemsize, start, columns)

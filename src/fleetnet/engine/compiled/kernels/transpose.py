@@ -22,12 +22,11 @@ class TransposeArguments(NamedTuple):
 
 def transpose_kernel(real: type) -> Kernel:
     def kernel(arguments: int, step: int) -> None:
-        transpose(real, unpack(arguments, TransposeArguments))
+        staged_transpose(real, unpack(arguments, TransposeArguments))
 
     return kernel
 
 
-@staged
 def transpose(dtype: np.dtype[Any], p: TransposeArguments) -> None:
     simd = Simd(dtype)
     for top in loop(0, p.rows, simd.lanes):
@@ -35,6 +34,9 @@ def transpose(dtype: np.dtype[Any], p: TransposeArguments) -> None:
             p.source + smaller(top + i, p.rows - 1) * p.source_stride for i in range(simd.lanes)
         ]
         for left in loop(0, p.columns, simd.lanes):
-            square = simd.transpose([simd.load(row + left * simd.itemsize) for row in rows])
+            square = simd.load_transposed([row + left * simd.itemsize for row in rows])
             for i, row in enumerate(square):
                 simd.store(p.out + (left + i) * p.out_stride + top * simd.itemsize, row)
+
+
+staged_transpose = staged(transpose)
