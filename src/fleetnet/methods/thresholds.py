@@ -93,17 +93,22 @@ def deciding_at(task: Task, threshold: Any) -> Task:
     return replace(task, threshold=threshold)
 
 
+def confusions(truth: Array, chances: Array, weights: Array) -> tuple[Array, Confusion]:
+    """The distinct chances, and the outcome of each threshold from under them all to over all."""
+    levels, places = np.unique(chances.astype(np.float64), return_inverse=True)
+    fn, tn = (
+        np.append(0, np.cumsum(np.bincount(places, weights * rows))) for rows in (truth, ~truth)
+    )
+    return levels, Confusion(fn[-1] - fn, tn[-1] - tn, fn, tn)
+
+
 def best_threshold(
     rule: str | dict[str, float], task: Task, truth: Array, chances: Array, weights: Array
 ) -> float:
     """Halfway between two of the `chances`. Of equally good thresholds, it is the middle one."""
-    levels, places = np.unique(chances.astype(np.float64), return_inverse=True)
-    # Each of these is the weight below a threshold, from one under all levels to one over all.
-    fn, tn = (
-        np.append(0, np.cumsum(np.bincount(places, weights * rows))) for rows in (truth, ~truth)
-    )
+    levels, confusion = confusions(truth, chances, weights)
     with np.errstate(all="ignore"):
-        merits = _merit(rule, _labels(task))(Confusion(fn[-1] - fn, tn[-1] - tn, fn, tn))
+        merits = _merit(rule, _labels(task))(confusion)
     edges = np.concatenate([[0], levels, [1]])
     thresholds = (edges[:-1] + edges[1:]) / 2
     merits = np.where((thresholds > 0) & (thresholds < 1), np.nan_to_num(merits), -inf)

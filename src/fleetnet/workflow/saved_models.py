@@ -46,7 +46,7 @@ def write_predictions(
     trained = find_model(model)
     if out is not None and out.suffix.lower() in _NOT_CSV:
         raise InputError(
-            f"Predictions are written as CSV: use `out={str(out.with_suffix('.csv'))!r}`."
+            f"Predictions are written as CSV: use `out={out.with_suffix('.csv').as_posix()!r}`."
         )
     X, kept = load_unlabelled(data, read, keep, part, Expected.by(trained))
     if out is not None:
