@@ -78,9 +78,10 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
 
 def root_mean_square(X: Array, rows: Array | None = None) -> float:
     """The root mean square of the values, from a sample of some rows, or of all."""
-    rows = np.arange(len(X)) if rows is None else rows
-    sample = X[rows[:: -(-len(rows) * X[0].size // _SAMPLED_ELEMENTS)]]
-    return float(np.sqrt(np.mean(np.square(sample.astype(float).clip(-1e100, 1e100)))))
+    step = -(-len(X if rows is None else rows) * X[0].size // _SAMPLED_ELEMENTS)
+    sample = (X[::step] if rows is None else X[rows[::step]]).astype(float).ravel()
+    # Each prediction for images asks for this, so it must be quick for one of them.
+    return min(float(np.einsum("i,i", sample, sample) / len(sample)) ** 0.5, 1e100)
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
