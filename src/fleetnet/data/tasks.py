@@ -128,7 +128,8 @@ class Classification(Task):
 
     def decisions(self, probabilities: Array) -> Array:
         """By the threshold: 1 in the column of each row's class, and 0 in the other."""
-        return self._scores((probabilities[:, 1:] >= self.threshold).astype(np.float32))
+        is_second = probabilities[:, 1] >= self.threshold
+        return np.stack([~is_second, is_second], axis=1).astype(np.float32)
 
     def decode(self, outputs: Array) -> Array:
         if self.threshold is not None:
