@@ -2,19 +2,15 @@ from dataclasses import astuple
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+from encoders import learn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetnet.data.columns.encoder import Encoder
+from fleetnet.data.tables import read_table
 from fleetnet.errors import InputError
-
-
-def learn(columns, rows=None, one_hot=False, **options):
-    table = pl.DataFrame(columns)
-    rows = np.arange(len(table)) if rows is None else np.array(rows)
-    return Encoder.learn(table, rows, one_hot=one_hot, **options)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -62,11 +58,11 @@ def test_categories_are_one_hot_for_a_network_without_an_embedding():
     assert encoder.categories == (0, 0)
 
 
-def test_rare_categories_of_a_many_valued_column_are_pooled():
-    shops = [f"shop {n % 200}" for n in range(1000)] + [f"stall {n}" for n in range(50)]
+def test_rare_categories_are_pooled():
+    shops = [f"shop {n % 50}" for n in range(1000)] + [f"stall {n}" for n in range(40)]
     encoder, matrix = learn({"shop": shops})
-    assert encoder.categories == (200,)
-    assert sorted(matrix[:200, 0]) == list(range(200))
+    assert encoder.categories == (50,)
+    assert sorted(matrix[:50, 0]) == list(range(50))
     assert (matrix[1000:] == -1).all()
 
 
@@ -136,3 +132,54 @@ def test_columns_can_be_ignored_or_made_categories():
     assert "constant" in encoder.readings["same"]
     with pytest.raises(InputError, match="'c'"):
         encoder.transform({"b": [5]})
+
+
+SIZES = ["pint", "quart", "peck", "bushel"]
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "parquet", "option"])
+def test_a_declared_order_gives_ranks_even_to_categories_that_training_lacked(source):
+    cells, options = ["bushel", "pint", "quart", None], {}
+    table = pd.DataFrame({"size": pd.Categorical(cells, SIZES, ordered=True)})
+    if source == "polars":
+        table = pl.DataFrame({"size": pl.Series(cells, dtype=pl.Enum(SIZES))})
+    elif source == "parquet":
+        table.to_parquet("sizes.parquet")
+        table = read_table("sizes.parquet")
+    elif source == "option":
+        table, options = {"size": cells}, {"ordered": {"size": SIZES}}
+    encoder, _ = learn(table, **options)
+    ranks = encoder.transform({"size": [*SIZES, None]})[:, 1]
+    np.testing.assert_allclose(ranks, [*(np.arange(4) - 4 / 3), 0], atol=1e-6)
+
+
+def test_a_stated_order_must_be_whole():
+    with pytest.raises(InputError, match="also holds 'gill'"):
+        learn({"size": ["pint", "gill"]}, ordered={"size": SIZES})
+
+
+@pytest.mark.parametrize(
+    ("levels", "is_ordered"),
+    [
+        (["low", "medium", "high", "very_high"], True),
+        (["disagree", "neutral", "agree", "strongly agree"], True),
+        (["<18", "18-29", "30-100", "100+"], True),
+        (["$0 - $9,999", "$10,000 - $99,999", "$100,000 or more"], True),
+        (["under 5k", "5-20k", "over 20k"], True),
+        (["1", "2", "3", "4+"], True),
+        (["low", "high", "flying"], False),
+        (["6 months", "1 year", "2 years"], False),
+        (["10", "20", "30"], False),
+    ],
+)
+def test_a_plain_order_is_guessed(levels, is_ordered):
+    encoder, _ = learn({"x": levels[::-1] * 5}, categorical=["x"])
+    assert encoder.schema.columns[0].order == tuple(levels) * is_ordered
+
+
+def test_a_value_that_fills_gaps_is_flagged():
+    x = np.random.default_rng(0).normal(size=1000)
+    filled = np.where(np.arange(1000) < 50, x.mean(), x)
+    encoder, matrix = learn({"filled": filled, "plain": x, "rounded": np.round(10 * x)})
+    assert [part.stop - part.start for part in encoder.features.values()] == [2, 1, 1]
+    np.testing.assert_array_equal(matrix[:, 1] > 0, np.arange(1000) < 50)

@@ -17,3 +17,6 @@ class Encoding(Setting):
     ignore: _Columns = ()
     categorical: _Columns = ()
     numeric: _Columns = ()
+    text: _Columns = ()
+    ordered: dict[str, tuple[str | int | float, ...]] | None = None
+    """For some columns, their categories from the lowest to the highest."""

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from fleetnet.data.arrays import (
+    as_numbers,
     is_sparse,
     require_finite,
     require_same_length,
@@ -32,6 +34,9 @@ from fleetnet.training.objective import Objective
 from fleetnet.training.sizing import sized
 from fleetnet.training.targets import keep_task, learn_task
 from fleetnet.training.weighting import class_factors
+
+if TYPE_CHECKING:
+    from fleetnet.data.columns.cross_fitting import Folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +91,12 @@ def prepare_problem(
     seen = bags[0].train if all(bag is bags[0] for bag in bags) else data
 
     if start is None:
-        inputs, matrix = _learn_inputs(recipe, seen, as_in_format_1)
+        inputs, matrix = _learn_inputs(recipe, seen, splitter, as_in_format_1)
     else:
         require_names(data.names.columns, start.inputs.names)
-        inputs, matrix = start.inputs, start.inputs.matrix(data.X)
+        inputs, matrix = start.inputs, _matrix_to_train_on(start, seen, splitter)
         recipe = replace(recipe, encoding=start.recipe.encoding)
-    recipe = _with_categories(recipe, inputs)
+    recipe = with_categories(recipe, inputs)
     _require_usable(recipe, matrix)
     recipe = sized(recipe, bags[0].train.count, count_parameters(recipe.layers, inputs.shape))
     if start is None:
@@ -125,15 +130,17 @@ def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "val
     return Dataset(matrix, targets, data.weights)
 
 
-def _learn_inputs(recipe: Recipe, seen: Dataset, as_in_format_1: bool) -> tuple[Inputs, Any]:
+def _learn_inputs(
+    recipe: Recipe, seen: Dataset, splitter: Splitter, as_in_format_1: bool
+) -> tuple[Inputs, Any]:
     """How to read rows, learnt from those in use; and all the rows, read in that way."""
     if recipe.encoding is not None:
         from fleetnet.data.columns.encoder import Encoder  # Arrow is slow to load
 
         one_hot = not isinstance(recipe.layers[0], Embedding)
+        folds = None if as_in_format_1 else partial(_folds, seen, splitter)
         options = field_values(recipe.encoding)
-        options["dates_as_in_format_1"] = as_in_format_1
-        encoder, matrix = Encoder.learn(seen.X, seen.rows, one_hot=one_hot, **options)
+        encoder, matrix = Encoder.learn(seen.X, seen.rows, one_hot=one_hot, folds=folds, **options)
         return Inputs(matrix.shape[1:], encoder=encoder), matrix
     inputs = Inputs(seen.X.shape[1:], names=seen.names.columns)
     matrix = inputs.matrix(seen.X)
@@ -146,7 +153,29 @@ def _learn_inputs(recipe: Recipe, seen: Dataset, as_in_format_1: bool) -> tuple[
     return replace(inputs, level=unit * root_mean_square(matrix, seen.rows), bounds=bounds), matrix
 
 
-def _with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
+def _matrix_to_train_on(start: Member, seen: Dataset, splitter: Splitter) -> Any:
+    if (encoder := start.inputs.encoder) is None:
+        return start.inputs.matrix(seen.X)
+    return encoder.transform_to_train_on(
+        seen.X, seen.rows, partial(_folds, seen, splitter, start.task)
+    )
+
+
+def _folds(seen: Dataset, splitter: Splitter, task: Task | None = None) -> "Folds":
+    """The rows in use, for what an encoding learns from targets. A `task` numbers the classes."""
+    from fleetnet.data.columns.cross_fitting import Folds  # Arrow is slow to load
+
+    if isinstance(task, Classification):
+        targets, classes = class_numbers(task.encode(seen.y)), len(task.classes)
+    elif splitter.classes is not None:
+        targets = splitter.classes
+        classes = max(targets.max() + 1, *seen.y.shape[1:], 2)
+    else:
+        targets, classes = as_numbers(seen.y.reshape(len(seen.y), -1), "y").astype(float), 0
+    return Folds.of(targets, classes, seen.weights, seen.rows, splitter)
+
+
+def with_categories(recipe: Recipe, inputs: Inputs) -> Recipe:
     """Tells the recipe's embedding which columns hold categories."""
     first, *rest = recipe.layers
     if inputs.encoder is None or not isinstance(first, Embedding):

@@ -45,7 +45,7 @@ def test_numbers(cells, expected):
 
 def test_a_common_word_among_many_numbers_is_a_gap_but_among_few_a_level():
     assert read([f"{n}.5" for n in range(30)] + ["refused"] * 30)[0] == "number"
-    assert read(["1", "2", "3", "4+"] * 10)[0] == "category"
+    assert read(["1", "2", "3", "4+"] * 10)[0] == "category, ordered from 1 to 4+"
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,16 @@ SHUFFLED = np.random.default_rng(0).permutation(100)
         ("c", [f"u{n}" for n in SHUFFLED], "left out: identifier"),
         ("OrderID", SHUFFLED * 37, "left out: identifier"),
         ("case", SHUFFLED[:80] + 1, "left out: row number"),
-        ("c", [f"I liked room {n % 60} a lot" for n in SHUFFLED], "left out: free text"),
+        ("c", [f"I liked room {n % 60} a lot" for n in SHUFFLED], "text"),
+        (
+            "c",
+            [f"Mary Ann {a}{b}son" for a in "BCDFGHJKLM" for b in "aeiou"],
+            "left out: identifier",
+        ),
+        ("c", [f"ann.lee{n}@mail.example.org" for n in SHUFFLED], "left out: identifier"),
+        ("c", [f"AB {n}-77 {n}X" for n in SHUFFLED], "left out: identifier"),
+        ("c", [f"这个房间很{chr(0x4E00 + n)}好" for n in SHUFFLED], "text"),
+        ("c", [f"I liked room {n % 5} a lot" for n in SHUFFLED], "category"),
         ("c", ["x", None] * 5, "category"),
         ("store_id", SHUFFLED % 7, "category"),
         ("paid", SHUFFLED * 37, "number"),

@@ -33,6 +33,10 @@ _GAPS_AMONG_NUMBERS = (
     | {"\N{EN DASH}", "\N{EM DASH}"}
 )
 
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Japanese and Chinese put no spaces between words, so each character counts as one."""
+WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}!-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f]+")
+
 
 def spell(cell: Any) -> str:
     """A cell as trimmed text. 3.0 is "3", since a gap makes pandas turn integers into floats."""
@@ -86,6 +90,8 @@ class Cells:
     """If it is given, the values are times in UTC that belong to this time zone."""
     is_nominal: bool = False
     """Whether the source declares that these are categories."""
+    order: tuple[Any, ...] = ()
+    """The categories from the lowest to the highest, if the source declares that too."""
 
     def __len__(self) -> int:
         return len(self.values)

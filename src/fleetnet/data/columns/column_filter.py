@@ -1,8 +1,10 @@
-"""Finding the columns that cannot help with a new row: constants, identifiers and free text."""
+"""Finding the columns that cannot help with a new row: constants, identifiers and row numbers."""
+
+from statistics import fmean
 
 import numpy as np
 
-from fleetnet.data.columns.cells import Coded, missing
+from fleetnet.data.columns.cells import WORD, Coded, missing
 from fleetnet.data.columns.types import Column, Values
 from fleetnet.data.task_rule import words_of
 from fleetnet.engine import Array
@@ -12,6 +14,8 @@ _KEY_WORDS = _CODE_WORDS | {"key", "no", "nr", "number", "#", "row", "rownames",
 _MEASURE_WORDS = frozenset({"x", "t", "time", "year", "month", "week", "day", "hour", "age"})
 _ROWS_TO_JUDGE = 10
 _ROWS_OF_A_COUNTER = 50
+_FEW_PHRASES, _MANY_PHRASES, _CELLS_TO_JUDGE = 32, 100, 1000
+_WORDS_OF_A_PHRASE, _WORDS_OF_A_NAME, _WORDS_OF_A_SENTENCE = 2.3, 3.5, 8
 
 ROW_NUMBER = "row number"
 
@@ -39,6 +43,28 @@ def reason_to_leave_out(column: Column, values: Values) -> str | None:
         if _last_word(column.name) not in _MEASURE_WORDS and _counts_rows(filled):
             return ROW_NUMBER
     return None
+
+
+def is_text(values: Values) -> bool:
+    """Whether the cells are sentences, or phrases that are too many to be learnt one by one."""
+    if not isinstance(values, Coded):
+        return False
+    counts = values.counts()
+    del counts[None]
+    if len(counts) < _ROWS_TO_JUDGE or len(counts) <= min(_FEW_PHRASES, counts.total() / 2):
+        return False
+    length = fmean(map(_count_words, list(counts)[:: 1 + len(counts) // _CELLS_TO_JUDGE]))
+    if len(counts) > 0.9 * counts.total():  # a shorter one is a name, and so an identifier
+        return length >= _WORDS_OF_A_NAME
+    is_varied = len(counts) > min(_MANY_PHRASES, counts.total() / 10)
+    return length >= (_WORDS_OF_A_PHRASE if is_varied else _WORDS_OF_A_SENTENCE)
+
+
+def _count_words(cell: str) -> int:
+    """The parts of a code or a web address, with digits or without spaces, are not words."""
+    if cell.isascii() and " " not in cell:
+        return 1
+    return sum(not any(map(str.isdigit, word)) for word in WORD.findall(cell))
 
 
 def is_code(column: Column, values: Values) -> bool:

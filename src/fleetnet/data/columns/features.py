@@ -1,6 +1,6 @@
 """What a network is given for one column of a table: even scales, parts of dates, categories."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,9 @@ from fleetnet.data.columns.cells import Coded
 from fleetnet.engine import Array
 
 _KNOTS = 129
-_COMMON_CATEGORIES, _LEAST_ROWS, _MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 100
+_VALUES_AROUND_A_MASS = 20
+COMMON_CATEGORIES, _LEAST_ROWS, MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 100
+_SPAN_OF_RANKS = 3.0
 _DAY = 86_400
 
 
@@ -30,6 +32,7 @@ def _days_into(unit: str) -> Callable[[Array], Array]:
 
 _PARTS: dict[str, Callable[[Array], Array]] = {
     "value": _tamed,
+    "point mass": _tamed,
     "gap": lambda values: np.isnan(values).astype(float),
     "time of day": lambda seconds: seconds % _DAY,
     "day of the week": lambda seconds: (seconds // _DAY + 3) % 7,  # 1970 began on a Thursday
@@ -58,6 +61,7 @@ class Scale:
 
     categories = 0
     width = 1
+    is_supervised = False
 
     def __post_init__(self) -> None:
         if self.part not in _PARTS or not np.isfinite(np.interp(0, *self.knots) + self.knots).all():
@@ -80,6 +84,22 @@ class Scale:
         centre = np.average(places, weights=counts)
         return cls(part, np.stack([np.interp(even, places, distinct), even - centre]))
 
+    @classmethod
+    def of_point_mass(cls, values: Array) -> Self | None:
+        """A flag for a value amid the others that is far commoner than its neighbours.
+
+        It often means something else, such as a gap that was filled with the mean, and a smooth
+        function of the column could not tell it from them.
+        """
+        distinct, counts = np.unique(_tamed(values[~np.isnan(values)]), return_counts=True)
+        if len(distinct) < _VALUES_AROUND_A_MASS:
+            return None
+        at = 1 + counts[1:-1].argmax()
+        usual = np.median(counts[max(0, at - 2) : at + 3])
+        if counts[at] < max(10, len(values) / 100, 8 * usual):
+            return None
+        return cls("point mass", np.stack([distinct[at - 1 : at + 2], [0, 4, 0]]))
+
     def __call__(self, values: Any) -> Array:
         places = np.interp(_PARTS[self.part](values), *self.knots)
         places[np.isnan(places)] = 0
@@ -91,31 +111,51 @@ class Scale:
         return (values < low - (high - low) / 2) | (values > high + (high - low) / 2)
 
 
+class Vocabulary(tuple[str | None, ...]):
+    """The keys of some categories, with None for a gap. Any other key is numbered after them."""
+
+    @classmethod
+    def of(cls, values: Coded, most: int) -> Self:
+        """The commonest come first."""
+        counts = values.counts()
+        return cls(sorted(counts, key=lambda name: (-counts[name], name or ""))[:most])
+
+    @cached_property
+    def numbers(self) -> dict[str | None, int]:
+        return {name: number for number, name in enumerate(self)}
+
+    @property
+    def is_valid(self) -> bool:
+        are_text = all(isinstance(name, str | None) for name in self)
+        return are_text and len(self.numbers) == len(self) > 0
+
+    def number(self, key: str | None) -> int:
+        return self.numbers.get(key, len(self))
+
+    def __call__(self, values: Coded) -> Array:
+        return values.map(self.number, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Categories:
     """Numbers a column's categories, of which a gap is one. Rare and unseen ones get -1."""
 
-    names: tuple[str | None, ...]
+    names: Vocabulary
     one_hot: bool
     """Whether each gets a column of its own, for a network without an embedding."""
 
+    is_supervised = False
+
     def __post_init__(self) -> None:
-        are_text = all(isinstance(name, str | None) for name in self.names)
-        if not (are_text and len(set(self.names)) == len(self.names) > 0):
+        if not self.names.is_valid:
             raise ValueError("the categories of a column are not valid")
 
     @classmethod
     def learn(cls, values: Coded, one_hot: bool) -> Self:
-        counts = values.counts()
-        names = sorted(counts, key=lambda name: (-counts[name], name or ""))
         # A network would learn a category of one or two rows by heart.
-        kept = max(_COMMON_CATEGORIES, sum(rows >= _LEAST_ROWS for rows in counts.values()))
-        most = _MOST_ONE_HOT if one_hot else _MOST_CATEGORIES
-        return cls(tuple(names[: min(kept, most)]), one_hot)
-
-    @cached_property
-    def numbers(self) -> dict[str | None, int]:
-        return {name: number for number, name in enumerate(self.names)}
+        kept = max(COMMON_CATEGORIES, (np.bincount(values.codes) >= _LEAST_ROWS).sum())
+        most = _MOST_ONE_HOT if one_hot else MOST_CATEGORIES
+        return cls(Vocabulary.of(values, min(kept, most)), one_hot)
 
     @property
     def categories(self) -> int:
@@ -126,22 +166,104 @@ class Categories:
         return len(self.names) if self.one_hot else 1
 
     def __call__(self, values: Any) -> Array:
-        numbers = values.map(lambda key: self.numbers.get(key, -1), np.int32)
+        numbers = values.map(lambda key: self.names.numbers.get(key, -1), np.int32)
         return numbers[:, None] == np.arange(len(self.names)) if self.one_hot else numbers
 
 
-Feature = Scale | Categories
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Gives each category a row of numbers: its "rank", its "mean" targets, or its "count"."""
+
+    part: str
+    names: Vocabulary
+    table: Array
+    """A row for each name, and a last one for any other."""
+
+    categories = 0
+
+    def __post_init__(self) -> None:
+        if not (self.names.is_valid and self.table.shape == (len(self.names) + 1, self.width)):
+            raise ValueError(f"the table of a column's {self.part!r} is not valid")
+
+    @classmethod
+    def of_ranks(cls, order: Sequence[str], values: Coded) -> Self:
+        """In even steps, around the mean of these rows. A gap goes to that mean."""
+        names, steps = Vocabulary(order), np.linspace(0, _SPAN_OF_RANKS, len(order))
+        rows = np.bincount(names(values), minlength=len(order) + 1)[:-1]
+        ranks = np.append(steps - steps @ rows / max(1, rows.sum()), 0)
+        return cls("rank", names, ranks[:, None].astype(np.float32))
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    @property
+    def is_supervised(self) -> bool:
+        return self.part != "rank"
+
+    def rows(self, values: Any) -> Array:
+        return self.names(values)
+
+    def __call__(self, values: Any) -> Array:
+        return self.table[self.rows(values)]
 
 
-def learn_features(kind: str, values: Any, one_hot: bool) -> list[Feature]:
-    """The features of a column that vary over these rows."""
-    if kind == "category":
-        return [Categories.learn(values, one_hot)]
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The mean targets of a column's category together with that of an `other` column."""
+
+    other: str
+    names: Vocabulary
+    other_names: Vocabulary
+    keys: Array
+    """Those of the known pairs, in rising order."""
+    table: Array
+    """A row for each key, and a last one for any other."""
+
+    part = "mean"
+    categories = 0
+    is_supervised = True
+
+    def __post_init__(self) -> None:
+        are_named = self.names.is_valid and self.other_names.is_valid
+        if not (are_named and self.table.shape == (len(self.keys) + 1, self.width)):
+            raise ValueError("the table of a pair of columns is not valid")
+
+    @staticmethod
+    def keys_of(numbers: Any, other_numbers: Any, other_names: Vocabulary) -> Any:
+        return numbers * (len(other_names) + 1) + other_numbers
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def rows(self, values: Any) -> Array:
+        """`values` are those of both columns."""
+        own, other = values
+        keys = self.keys_of(self.names(own), self.other_names(other), self.other_names)
+        return places_among(self.keys, keys)
+
+    def __call__(self, values: Any) -> Array:
+        return self.table[self.rows(values)]
+
+
+def learn_scales(kind: str, values: Array) -> list[Scale]:
+    """The parts of a column of numbers or dates that vary over these rows."""
     parts = ["value", "gap"] if np.isnan(values).any() else ["value"]
     if kind == "date":
         days = (np.fmax.reduce(values) - np.fmin.reduce(values)) / _DAY
         parts += [part for part, least in _CYCLE_DAYS.items() if days > least]
     return [scale for part in parts if (scale := Scale.learn(part, values))]
+
+
+def places_among(known: Array, keys: Array) -> Array:
+    """Each key's place among the sorted `known` ones. A new key's place is after them all."""
+    places = known.searchsorted(keys)
+    return (
+        np.where(known.take(places, mode="clip") == keys, places, len(known))
+        if len(known)
+        else places
+    )
 
 
 def _from_0_to_1(rising: Array) -> Array:

@@ -83,7 +83,8 @@ def as_cells(name: str, column: Any) -> Cells:
         column = column.to_arrow() if is_arrow else column.to_list()
     elif hasattr(column, "iloc"):
         if column.dtype.name == "category":
-            return _nominal(name, column.cat.categories.to_series(), column.cat.codes.to_numpy())
+            levels, codes = column.cat.categories.to_series(), column.cat.codes.to_numpy()
+            return _nominal(name, levels, codes, column.cat.ordered)
         if zone := getattr(column.dtype, "tz", None):
             cells = as_cells(name, column.dt.tz_convert(None))
             return replace(cells, zone=pa.timestamp("us", zone).tz)
@@ -111,9 +112,11 @@ def as_cells(name: str, column: Any) -> Cells:
     return _from_objects(name, column.tolist())
 
 
-def _nominal(name: str, levels: Any, codes: Any) -> Cells:
+def _nominal(name: str, levels: Any, codes: Any, is_ordered: bool) -> Cells:
     """A code of -1 is a gap."""
-    return Cells(name, _objects([*as_cells(name, levels).to_list(), None])[codes], is_nominal=True)
+    cells = as_cells(name, levels).to_list()
+    order = tuple(cells) if is_ordered else ()
+    return Cells(name, _objects([*cells, None])[codes], is_nominal=True, order=order)
 
 
 def _from_arrow(name: str, column: Any) -> Cells:
@@ -128,9 +131,8 @@ def _from_arrow(name: str, column: Any) -> Cells:
     if types.is_large_string(column.type):
         return Cells(name, column)
     if types.is_dictionary(kind):
-        return _nominal(
-            name, column.dictionary, np.asarray(column.indices.cast("int64").fill_null(-1))
-        )
+        codes = np.asarray(column.indices.cast("int64").fill_null(-1))
+        return _nominal(name, column.dictionary, codes, kind.ordered)
     if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return replace(as_cells(name, np.asarray(column)), zone=getattr(kind, "tz", None) or "")
     if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):

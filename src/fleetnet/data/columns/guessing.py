@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fleetnet.data.columns import dates, numbers
 from fleetnet.data.columns.cells import GAPS, Cells, is_gap, spell
 from fleetnet.data.columns.conventions import consensus
-from fleetnet.data.columns.table import Table
+from fleetnet.data.columns.orders import guess_order
+from fleetnet.data.columns.table import Table, listing
 from fleetnet.data.columns.types import TRUTHS, Boolean, Category, Column, Date, Number, Time
 from fleetnet.data.columns.zones import choose_zone
 from fleetnet.data.task_rule import words_of
 from fleetnet.engine import Array
+from fleetnet.errors import InputError
 
 _FEW_VALUES = 12
 _DATE_WORDS = frozenset({"date", "datetime", "timestamp", "dob"})
@@ -69,6 +72,19 @@ def as_category(cells: Cells) -> Category:
         numeric = replace(category, numeric=True)
         return numeric if len(set(map(numeric.read, values))) == len(values) else category
     return category
+
+
+def with_order(category: Category, cells: Cells, stated: Sequence[Any] = ()) -> Category:
+    """With the order that the user states, or the source declares, or the words make plain."""
+    keys = set(category.parse(cells).counts()) - {None}
+    order = tuple(dict.fromkeys(filter(None, map(category.read, stated or cells.order))))
+    if stated and (unlisted := sorted(keys - set(order))):
+        raise InputError(
+            f"Column {cells.name!r} also holds {listing(unlisted, 10)}: "
+            "give every category its place in `ordered=`."
+        )
+    order = order or guess_order(keys)
+    return replace(category, order=order if len(order) > 2 else ())
 
 
 def with_conventions(

@@ -1,8 +1,9 @@
 """How a model's table was read in training, so that every later table is read in the same way."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,17 @@ from fleetnet.data.columns.dates import read_date
 from fleetnet.data.columns.frames import as_table
 from fleetnet.data.columns.numbers import read_number
 from fleetnet.data.columns.table import Key, Table, counted, listing
-from fleetnet.data.columns.types import Boolean, Category, Column, LeftOut, Number, Peers, Values
+from fleetnet.data.columns.types import (
+    Boolean,
+    Category,
+    Column,
+    Date,
+    LeftOut,
+    Number,
+    Peers,
+    Text,
+    Values,
+)
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.notices import Notice, NoticeKind
@@ -40,22 +51,44 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, data: Any, *, categorical: Iterable[Key] = (), numeric: Iterable[Key] = ()
+        cls,
+        data: Any,
+        *,
+        categorical: Iterable[Key] = (),
+        numeric: Iterable[Key] = (),
+        text: Iterable[Key] = (),
+        ordered: Mapping[str, Sequence[Any]] | None = None,
+        as_in_format_1: bool = False,
     ) -> Self:
         """Give it the training rows only. A column whose type is stated is never left out."""
         table = as_table(data)
-        categories, numbers = table.find_all(categorical), table.find_all(numeric)
-        if both := categories & numbers:
-            raise InputError(f"{listing(sorted(both))} cannot be both categorical and numeric.")
+        orders = {table.find(key): levels for key, levels in (ordered or {}).items()}
+        stated = {
+            "categorical": table.find_all(categorical) | orders.keys(),
+            "numeric": table.find_all(numeric),
+            "text": table.find_all(text),
+        }
+        for one, other in combinations(stated, 2):
+            if both := stated[one] & stated[other]:
+                raise InputError(f"{listing(sorted(both))} cannot be both {one} and {other}.")
 
         def examine(name: str) -> Survey:
-            stated = "category" if name in categories else "number" if name in numbers else None
-            return survey(table.column(name), stated)[0]
+            cells, kind = table.column(name), next((x for x in stated if name in stated[x]), None)
+            found, _ = survey(cells, kind, reads_text=not as_in_format_1)
+            if isinstance(found.column, Category) and not (found.objection or as_in_format_1):
+                column = guessing.with_order(found.column, cells, orders.get(name, ()))
+                return found._replace(column=column)
+            return found
 
         surveys = list(table.each(examine, table.names))
         columns = guessing.with_conventions(
             _choose(surveys), {column.name: sample for column, sample, _ in surveys}, table
         )
+        if as_in_format_1:  # its dates were in UTC, and had years from 1970 to 2069
+            columns = [
+                Date(x.name, x.has_gaps, day_first=x.day_first) if isinstance(x, Date) else x
+                for x in columns
+            ]
         return cls(tuple(columns), table.layout, table.target, table.named, table.sparse)
 
     @property
@@ -157,17 +190,24 @@ class Survey(NamedTuple):
     """Why the column would be left out."""
 
 
-def survey(cells: Cells, stated: str | None = None) -> tuple[Survey, Values]:
+def survey(
+    cells: Cells, stated: str | None = None, *, reads_text: bool = True
+) -> tuple[Survey, Values]:
     """What a column holds, and its values as far as they can be told without the other columns."""
     sample = cells.sample()
     column = guessing.as_number(sample) if stated else guessing.guess_type(sample)
-    if "category" in (stated, column.kind):
+    if stated == "text":
+        column = Text(cells.name)
+    elif stated == "categorical" or column.kind == "category":
         column = guessing.as_category(cells)
     # Gaps and repeats are the same by either convention, but the likely one parses faster.
     if isinstance(column, Number):
         column = replace(column, decimal=column.evidence(sample).verdict)
     values = column.parse(cells)
     objection = None if stated else column_filter.reason_to_leave_out(column, values)
+    is_open = reads_text and not stated and (objection or not cells.is_nominal)
+    if is_open and column_filter.is_text(values):
+        column, objection = Text(cells.name), None
     if not (stated or objection) and column_filter.is_code(column, values):
         column = guessing.as_category(cells)
     return Survey(replace(column, has_gaps=bool(missing(values).any())), sample, objection), values
@@ -189,7 +229,7 @@ def _choose(surveys: list[Survey]) -> list[Column]:
     reasons = ", ".join(f"{column.name!r}: {objection}" for column, _, objection in surveys[:20])
     raise InputError(
         f"No column is left to learn from ({reasons}). "
-        "To keep one, name it with `categorical=` or `numeric=`."
+        "To keep one, name it with `categorical=`, `numeric=` or `text=`."
     )
 
 

@@ -26,7 +26,7 @@ TRUTHS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, 
 _TRUTHS_AND_DIGITS = TRUTHS | {"1": 1.0, "0": 0.0}
 
 Values: TypeAlias = Array | Coded
-"""Finite floats with NaN for a gap or, for a category, its keys with None for a gap."""
+"""Finite floats with NaN for a gap or, for a category or text, its keys with None for a gap."""
 Peers: TypeAlias = Callable[[], Evidence[Any]]
 """Weighs the columns that shared a convention in training. It is slow, and seldom needed."""
 
@@ -160,6 +160,8 @@ class Category(_Column):
     keeps_case: bool = False
     numeric: bool = False
     """Whether the categories are distinct numbers, which other programs may respell: 07, 7, 7.0."""
+    order: tuple[str, ...] = ()
+    """The keys from the lowest to the highest, if they have an order."""
 
     def read(self, cell: Any) -> str | None:
         """The key that all the spellings of a category share."""
@@ -178,7 +180,27 @@ class Category(_Column):
         return cells.coded().merged(self.read)
 
     def describe(self) -> str:
-        return "category"
+        return (
+            f"category, ordered from {self.order[0]} to {self.order[-1]}"
+            if self.order
+            else "category"
+        )
+
+
+@dataclass(frozen=True)
+class Text(_Column):
+    kind: Literal["text"] = "text"
+
+    @staticmethod
+    def read(cell: Any) -> str | None:
+        text = spell(cell)
+        return None if text in GAPS else unicodedata.normalize("NFKC", text).lower()
+
+    def parse(self, cells: Cells) -> Coded:
+        return cells.coded().merged(self.read)
+
+    def describe(self) -> str:
+        return "text"
 
 
 @dataclass(frozen=True)
@@ -193,5 +215,5 @@ class LeftOut(_Column):
 
 
 Column: TypeAlias = Annotated[
-    Number | Date | Time | Boolean | Category | LeftOut, Field(discriminator="kind")
+    Number | Date | Time | Boolean | Category | Text | LeftOut, Field(discriminator="kind")
 ]
