@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fleetnet.data.gaps import has_gaps
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
@@ -111,11 +112,17 @@ def as_targets(y: Any, name: str = "y") -> Array:
             f"{name} must hold a target for each row, but has the shape {array.shape}."
         )
     # Data frames hand over numbers as objects, such as the decimals of a database.
-    if array.dtype == object and all(isinstance(x, Real | Decimal) for x in array.flat):
+    kinds = Real | Decimal | None if array.size > len(array) else Real | Decimal
+    if array.dtype == object and all(isinstance(x, kinds) for x in array.flat):
         typed = np.array(array.tolist())
         array = typed.astype(np.float64) if typed.dtype == object else typed
-    require_finite(array, name)
+    require_targets(array, name)
     return array
+
+
+def require_targets(y: Array, name: str = "y") -> None:
+    """Targets must be finite. Where there are several, a row may lack some."""
+    require_finite(np.where(np.isnan(y), 0, y) if has_gaps(y) else y, name)
 
 
 def as_labels(y: Any, name: str = "y") -> Array:
@@ -166,18 +173,18 @@ def row_numbers(rows: Any, count: int) -> Array:
         raise InputError(f"rows must pick from the {count} rows of X: {error}.") from None
 
 
-def checked_weights(sample_weight: Any, rows: int) -> Array | None:
+def checked_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> Array | None:
     if sample_weight is None:
         return None
-    weights: Array = as_numbers([[sample_weight]], "sample_weight")[0, 0]  # of whatever shape
+    weights: Array = as_numbers([[sample_weight]], name)[0, 0]  # of whatever shape
     if weights.shape != (rows,):
         raise InputError(
-            f"sample_weight must hold one number for each of the {rows} rows, "
+            f"{name} must hold one number for each of the {rows} rows, "
             f"but has the shape {weights.shape}."
         )
-    require_finite(weights, "sample_weight")
+    require_finite(weights, name)
     if weights.min() < 0:
-        raise InputError("sample_weight must not be negative.")
+        raise InputError(f"{name} must not be negative.")
     return weights.astype(np.float64)
 
 

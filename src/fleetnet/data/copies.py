@@ -9,6 +9,7 @@ import numpy as np
 
 from fleetnet.data.arrays import chunks, is_sparse
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.gaps import filled, has_gaps
 from fleetnet.engine import Array
 
 _FEW_DISTINCT_ROWS = 32
@@ -92,6 +93,7 @@ def _repeats_are_natural(numbers: Array, y: Array, levels: Iterable[int]) -> boo
     _, first, numbers = np.unique(numbers, return_index=True, return_inverse=True)
     if len(first) <= _FEW_DISTINCT_ROWS:
         return True
+    y = filled(y, np.inf) if has_gaps(y) else y
     disagreeing = (y != y[first[numbers]]).reshape(len(y), -1).any(axis=1).sum()
     if disagreeing > _MOST_DISAGREEING * (len(y) - len(first)):
         return True

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, 
 import numpy as np
 
 from fleetnet.data.arrays import (
+    as_array,
     as_numbers,
     as_targets,
     checked_weights,
@@ -18,7 +19,8 @@ from fleetnet.data.arrays import (
     rows_with_weight,
     take_rows,
 )
-from fleetnet.data.task_rule import guess_task
+from fleetnet.data.gaps import has_gaps
+from fleetnet.data.task_rule import guess_task, require_one_kind
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
@@ -36,6 +38,9 @@ class Names(NamedTuple):
     target: str | None = None
     group: str | None = None
     time: str | None = None
+    weight: str | None = None
+    targets: tuple[str, ...] | None = None
+    """If there are several, in place of `target`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +52,7 @@ class Dataset:
 
     X: Any
     y: Any
-    """None if the rows have no targets."""
+    """None if the rows have no targets. Among several columns, NaN is a gap."""
     weights: Array | None = None
     groups: Array | None = None
     time: Array | None = None
@@ -80,14 +85,7 @@ class Dataset:
         y_name: str = "y",
     ) -> "Dataset":
         """Checks a caller's arguments, but leaves X as it is. X may be a whole `Dataset`."""
-        if isinstance(X, Dataset) and y is None:
-            data = X
-        else:
-            name, kind = getattr(y, "name", None), str(getattr(y, "dtype", "")).lower()
-            names = Names(target=name if isinstance(name, str) and name else None)
-            is_declared = kind.startswith(("categor", "enum"))
-            task: TaskName | None = "classification" if is_declared else None
-            data = cls(X, as_targets(y, y_name), names=names, task=task)
+        data = X if isinstance(X, Dataset) and y is None else cls._with_targets(X, y, y_name)
         count = len(data.y)
         given: dict[str, Any] = {
             "weights": checked_weights(weights, count),
@@ -95,7 +93,26 @@ class Dataset:
             "time": per_row(time, count, "time"),
             "selection": None if rows is None else row_numbers(rows, count),
         }
-        return replace(data, **{name: x for name, x in given.items() if x is not None})
+        data = replace(data, **{name: x for name, x in given.items() if x is not None})
+        if has_gaps(data.y) and (is_empty := np.isnan(data.y).all(axis=1)).any():
+            # A row without any target has nothing to teach, or to be scored on.
+            known = np.ones(count) if data.weights is None else data.weights
+            data = replace(data, weights=np.where(is_empty, 0.0, known))
+        return data
+
+    @classmethod
+    def _with_targets(cls, X: Any, y: Any, y_name: str) -> "Dataset":
+        if len(getattr(y, "columns", ())) > 1:
+            names = Names(targets=column_names(y))
+            if as_array(y, y_name).dtype.kind not in "biuf":
+                from fleetnet.data.columns.target_values import read_several  # Arrow is slow
+
+                y = read_several(y)
+            return cls(X, as_targets(y, y_name), names=names)
+        name, kind = getattr(y, "name", None), str(getattr(y, "dtype", "")).lower()
+        names = Names(target=name if isinstance(name, str) and name else None)
+        task: TaskName | None = "classification" if kind.startswith(("categor", "enum")) else None
+        return cls(X, as_targets(y, y_name), names=names, task=task)
 
     @classmethod
     def of_pair(cls, given: Any, part: PartName) -> "Dataset":
@@ -140,6 +157,8 @@ class Dataset:
         return self.rows if self.source_rows is None else self.source_rows[self.rows]
 
     def guess_task(self) -> TaskName:
+        if self.task is None and self.names.targets:
+            require_one_kind(self.y, self.names.targets)
         return self.task or guess_task(self.y, self.names.target)
 
     def subset(self, rows: Array, origin: str = "") -> Self:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from fleetnet.data.arrays import as_targets
+from fleetnet.data.arrays import as_targets, checked_weights
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.splits import RowSplit, Splitter
 from fleetnet.data.tasks import TaskName
@@ -23,13 +23,20 @@ CHOOSING_SHARE = 0.2
 
 
 def split(
-    X: Any, y: Any, *, valid: float = 0.1, test: float = 0.2, **options: Any
+    X: Any,
+    y: Any,
+    *,
+    valid: float = 0.1,
+    test: float = 0.2,
+    sample_weight: Any = None,
+    **options: Any,
 ) -> Parts[Dataset]:
     """Copies the rows into `.train`, `.valid` and `.test`. See `split_rows` for the options."""
     shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
     if shape[:1] != (len(as_targets(y)),):
         raise InputError("X must be an array, list or frame with the same number of rows as y.")
-    parts, whole = split_rows(y, X=X, valid=valid, test=test, **options), Dataset(X, y)
+    whole = Dataset(X, y, checked_weights(sample_weight, shape[0]))
+    parts = split_rows(y, X=X, valid=valid, test=test, **options)
     return Parts(**{name: whole.subset(rows).compact() for name, rows in parts.by_name.items()})
 
 

@@ -1,6 +1,7 @@
 """The one rule by which targets suggest a task, for arrays and tables alike."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fleetnet.data.arrays import as_labels
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
+from fleetnet.errors import InputError
 from fleetnet.notices import notify
 
 _FEW_LEVELS, _SEVERAL_LEVELS = 10, 20
@@ -21,7 +23,7 @@ def guess_task(y: Any, name: str | None = None) -> TaskName:
     """The task that targets suggest by themselves, and by the `name` of their column."""
     y = as_labels(y)
     if y.ndim == 2:
-        if y.dtype.kind not in "biuf" or y.min() < 0 or y.max() > 1:
+        if y.dtype.kind not in "biuf" or np.nanmin(y) < 0 or np.nanmax(y) > 1:
             return "regression"
         if are_probabilities(y):
             return "classification"
@@ -30,12 +32,29 @@ def guess_task(y: Any, name: str | None = None) -> TaskName:
     return "classification" if is_classes else "regression"
 
 
+def hold_yes_or_no(y: Array) -> Array:
+    """For each of several targets, whether it holds only 0, 1 and gaps."""
+    return (np.isin(y, (0, 1)) | (y != y)).all(axis=0)
+
+
+def require_one_kind(y: Array, names: Sequence[str]) -> None:
+    """One loss serves all the targets, so labels and numbers cannot share a model."""
+    are_binary = hold_yes_or_no(y)
+    are_labels = are_binary & (y == 1).any(axis=0)
+    if are_labels.any() and not are_binary.all():
+        raise InputError(
+            f"The target {names[are_labels.argmax()]!r} holds yes or no, but "
+            f"{names[are_binary.argmin()]!r} holds numbers. Train a model for each kind, "
+            "or set `task='regression'` to read yes and no as 1 and 0."
+        )
+
+
 def are_probabilities(rows: Array) -> bool:
     return bool(np.allclose(rows.sum(axis=1), 1, atol=1e-3))
 
 
 def has_fractions(y: Array) -> bool:
-    return y.dtype.kind == "f" and bool((y != np.floor(y)).any())
+    return y.dtype.kind == "f" and bool((y > np.floor(y)).any())
 
 
 def _are_classes(y: Array, name: str | None) -> bool:

@@ -1,5 +1,6 @@
 """What a network is asked to predict: how targets become numbers, and outputs become answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -12,7 +13,9 @@ from fleetnet.data.arrays import (
     by_columns,
     distinct,
     require_finite,
+    require_targets,
 )
+from fleetnet.data.gaps import gap_factors, has_gaps
 from fleetnet.data.scaling import Scaling
 from fleetnet.engine import Array, Values, row_max, row_sum
 from fleetnet.errors import InputError
@@ -52,6 +55,11 @@ class Task:
         """Whether each output stands for one class, of which a row has one."""
         return self.name == "classification" and self.outputs > 1
 
+    def error_terms(self, targets: Array, weights: Array | None) -> Array:
+        """`per_output` for the errors of rows with these targets, which may have gaps."""
+        is_gappy = self.name == "regression" and has_gaps(targets)
+        return self.per_output() * gap_factors(targets, weights) if is_gappy else self.per_output()
+
     def wanted_outputs(self, targets: Array) -> Array:
         """Encoded targets with a column for each output: class numbers become one-hot."""
         is_numbered = targets.shape[1] != self.outputs
@@ -59,6 +67,16 @@ class Task:
 
     def error(self, mean_row_error: float) -> float:
         return mean_row_error
+
+    @property
+    def output_names(self) -> list[str]:
+        """Those of the targets or the quantiles, or else numbers."""
+        return list(self.names or map(str, range(self.outputs)))
+
+    def require_order(self, names: Sequence[str] | None) -> None:
+        """Targets are read by position, so a frame in another order would be scored wrongly."""
+        if names and self.names and set(names) == set(self.names) and names != self.names:
+            raise InputError(f"Give the targets in training's order: {', '.join(self.names)}.")
 
     def _matrix(self, y: Any, name: str) -> Array:
         y = as_targets(y, name)
@@ -68,7 +86,7 @@ class Task:
                 f"The last layer has {self.outputs} units, but {name} has the shape {y.shape}. "
                 "Give it one unit for each column of targets."
             )
-        require_finite(matrix, name)  # text and None have only now become numbers
+        require_targets(matrix, name)  # text and None have only now become numbers
         return matrix
 
 
@@ -87,7 +105,7 @@ class Classification(Task):
     def encode(self, y: Any, name: str = "y") -> Array:
         y = as_labels(y, name)
         if y.ndim == 2:
-            shares = self._matrix(y, name)
+            require_finite(shares := self._matrix(y, name), name)
             totals = shares.sum(axis=1, keepdims=True, dtype=np.float64)
             if shares.min() < 0 or np.abs(totals - 1).max() > 1e-3:
                 raise InputError(
@@ -158,7 +176,7 @@ class MultiLabel(Task):
 
     def encode(self, y: Any, name: str = "y") -> Array:
         matrix = self._matrix(y, name)
-        if matrix.min() < 0 or matrix.max() > 1:
+        if ((matrix < 0) | (matrix > 1)).any():
             raise InputError(f"For several labels in a row, {name} must lie between 0 and 1.")
         return matrix
 
@@ -195,7 +213,18 @@ class Regression(Task):
     """If the outputs are several quantiles of one target, their levels, in rising order."""
 
     def encode(self, y: Any, name: str = "y") -> Array:
+        if self.levels:  # each output is compared with the one target
+            return self.scaled(Regression(1).encode(y, name).repeat(self.outputs, axis=1))
         return self.scaled(self._matrix(y, name))
+
+    @property
+    def output_names(self) -> list[str]:
+        return [f"q{level}" for level in self.levels] or super().output_names
+
+    @property
+    def middle(self) -> int:
+        """Of several quantiles, the one nearest the median. Errors such as the RMSE are its."""
+        return int(np.abs(np.subtract(self.levels, 0.5)).argmin())
 
     def scaled(self, values: Array) -> Array:
         """From the targets' own units to those of the outputs."""
@@ -206,14 +235,18 @@ class Regression(Task):
     def decode(self, outputs: Array) -> Array:
         if self.scaling is not None:
             outputs = outputs * self.scaling.spread + self.scaling.centre
+        outputs = np.sort(outputs) if self.levels else outputs  # so that quantiles never cross
         if self.floor is not None:
             outputs = np.maximum(outputs, self.floor, dtype=outputs.dtype)
         return outputs[:, 0] if self.flat else outputs
 
     def as_predicted(self, outputs: Array) -> Array:
+        outputs = np.sort(outputs) if self.levels else outputs
         return outputs if self.floor is None else np.maximum(outputs, self.scaled(self.floor))
 
     def per_output(self) -> Array:
+        if self.levels:
+            return np.eye(self.outputs)[self.middle]
         # Relative to the largest spread, whose square might not fit in float32.
         spread = np.ones(self.outputs) if self.scaling is None else self.scaling.spread
         return (spread / spread.max()) ** 2 / self.outputs

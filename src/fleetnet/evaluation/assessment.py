@@ -42,7 +42,8 @@ def assess(
         X: The rows, in any form that `model.predict` takes.
         y: Their targets.
         metric: A scikit-learn scorer or its name. By default, accuracy or RMSE.
-        train_y: The targets that the constant predictor learns from; by default, `y` itself.
+        train_y: The targets that the constant predictor learns from, or a `Dataset` with their
+            weights. By default, `y` itself.
         sample_weight: How much each row counts.
         groups: A label for each row. Rows that share one are not taken to be independent.
         time: A time for each row. Nor are rows that are close in time.
@@ -50,8 +51,11 @@ def assess(
     """
     model, data = as_model(model), Dataset.of(X, y, sample_weight, groups, time).compact()
     outputs = plain_outputs(model, data.X, threads)
-    seen = data if train_y is None else Dataset.of(None, train_y, y_name="train_y")
-    return assess_outputs(model.task, outputs, data, seen, metrics_for(model.task.name, metric))
+    seen = data if train_y is None else train_y
+    if not isinstance(seen, Dataset):
+        seen = Dataset.of(None, seen, y_name="train_y")
+    metrics = metrics_for(model.task.name, metric, model.members[0].recipe.loss)
+    return assess_outputs(model.task, outputs, data, seen, metrics)
 
 
 def assess_outputs(
@@ -66,12 +70,35 @@ def assess_outputs(
     """Scores the `plain_outputs` for `held`, beside the constant that suits the `seen` rows."""
     held, seen = held.compact(with_inputs=metrics[0].reads_inputs), seen.compact(with_inputs=False)
     task = unscaled(task)
+    task.require_order(held.names.targets)
     predictions = Predictions(task, task.encode(held.y), outputs, held.weights)
     require_same_length(outputs, predictions.targets)
     constant = predictions.constant(task.encode(seen.y, "train_y"), seen.weights)
     splitter = Splitter(None, held.groups, held.time) if interval else None
     estimates = estimate(predictions, constant, metrics, held.X, splitter)
+    for place, name in enumerate(task.names or ()):
+        estimates |= _of_target(place, name, predictions, constant, metrics)
     return Assessment(estimates, predictions, str(held))
+
+
+def _of_target(
+    place: int,
+    name: str,
+    predictions: Predictions,
+    constant: Predictions,
+    metrics: Sequence[Metric],
+) -> dict[str, Estimate]:
+    """The scores of one of several targets, under names such as "rmse[price]"."""
+    ours, theirs = predictions.of_target(place), constant.of_target(place)
+    if not len(ours) or (ours.weights is not None and not ours.weights.any()):
+        return {}
+    estimates = {}
+    # A caller's own scorer is written for all the targets at once.
+    for metric in (each for each in metrics if not each.reads_inputs):
+        if not isnan(value := _if_defined(metric, ours)):
+            key, baseline = f"{metric.name}[{name}]", metric.measure(theirs)
+            estimates[key] = Estimate(key, value, baseline, metric.higher_is_better)
+    return estimates
 
 
 def estimate(

@@ -21,7 +21,7 @@ class Estimate:
 
     def format(self, number: float) -> str:
         """Four figures, or more where they would round a near miss up to a perfect score."""
-        if self.metric.endswith("accuracy"):
+        if self.metric.partition("[")[0].endswith(("accuracy", "coverage")):
             return f"{number:.4%}" if 0.9999 < number < 1 else f"{number:.2%}"
         if 0.9999 < number < 1:
             return f"{number:.6f}"
@@ -39,7 +39,10 @@ class Assessment:
     """One model on one set of rows."""
 
     estimates: dict[str, Estimate]
-    """The chosen metric first, then the task's usual ones, where these rows define them."""
+    """The chosen metric first, then the task's usual ones, where these rows define them.
+
+    Those of each named target follow, under keys such as "rmse[price]".
+    """
     predictions: Predictions
     scored_on: str = ""
     """Such as "10,000 test rows of mnist"."""

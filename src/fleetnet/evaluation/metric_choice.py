@@ -4,9 +4,16 @@ from typing import Any
 
 from fleetnet.data.tasks import Classification, TaskName
 from fleetnet.errors import InputError
-from fleetnet.evaluation.metrics import FOR_LABELS, FOR_NUMBERS, UNDER_OTHER_NAMES, Metric
+from fleetnet.evaluation.metrics import (
+    FOR_LABELS,
+    FOR_NUMBERS,
+    FOR_QUANTILES,
+    UNDER_OTHER_NAMES,
+    Metric,
+)
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.evaluation.ranking import ranking_scores
+from fleetnet.methods.losses import Loss, quantile_levels
 
 
 def _average_precision(p: Predictions) -> float:
@@ -20,12 +27,14 @@ _FOR_LABELS = tuple(
     m._replace(measure=_average_precision) if m.name == "average_precision" else m
     for m in FOR_LABELS
 )
+_ON_REQUEST = {"classification": UNDER_OTHER_NAMES, "regression": FOR_QUANTILES}
 
 
-def metrics_for(task: TaskName, metric: Any = None) -> list[Metric]:
+def metrics_for(task: TaskName, metric: Any = None, loss: Loss | None = None) -> list[Metric]:
     """The chosen metric, followed by the task's usual ones."""
     usual = FOR_NUMBERS if task == "regression" else _FOR_LABELS
-    known = (*usual, *(UNDER_OTHER_NAMES if task == "classification" else ()))
+    usual = (*FOR_QUANTILES, *usual) if quantile_levels(loss) else usual
+    known = (*usual, *_ON_REQUEST.get(task, ()))
     chosen = usual[0] if metric is None else next((m for m in known if m.name == metric), None)
     if chosen is None:
         # scikit-learn's r2 takes labels that are numbers.

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fleetnet.data.gaps import column_means, has_gaps
 from fleetnet.data.tasks import Classification, class_numbers
 from fleetnet.engine import Array
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.evaluation.statistics import Interval
+from fleetnet.methods.losses import Quantile
 
 
 class Metric(NamedTuple):
@@ -35,6 +37,7 @@ def _log_loss(p: Predictions) -> float:
         given = np.take_along_axis(p.outputs, class_numbers(p.targets)[:, None], axis=1)
     else:
         given = np.where(p.truth, p.outputs, 1 - p.outputs)
+        given[np.isnan(p.targets)] = 1  # a gap costs nothing
     return _mean(p, -np.log(np.maximum(given, np.finfo(given.dtype).eps), dtype=float).sum(axis=1))
 
 
@@ -42,13 +45,44 @@ def _residuals(p: Predictions) -> Array:
     return p.outputs.astype(np.float64) - p.targets
 
 
+def for_each_target(measure: Callable[[Predictions], float]) -> Callable[[Predictions], float]:
+    """Lets a measure of plain outputs take quantiles, and targets that have gaps."""
+
+    def measure_all(p: Predictions) -> float:
+        if not has_gaps(p.targets):
+            return measure(p.central)
+        return float(np.mean([measure(each) for each in p.by_target]))
+
+    return measure_all
+
+
+def _mae(p: Predictions) -> float:
+    return _mean(p, abs(_residuals(p)).mean(axis=1))
+
+
+def _r2(p: Predictions) -> float:
+    return float(r2_by_output(p).mean())
+
+
+def _pinball(p: Predictions) -> float:
+    if not p.levels:
+        return nan
+    return _mean(p, Quantile(p.levels).value(p.outputs, p.targets).mean(axis=1))
+
+
+def _coverage(p: Predictions) -> float:
+    """The share of targets between the lowest quantile and the highest."""
+    if len(p.levels) < 2:
+        return nan
+    return _mean(p, (p.outputs[:, 0] <= p.y) & (p.y <= p.outputs[:, -1]))
+
+
 def r2_by_output(p: Predictions) -> Array:
     """NaN for an output whose targets are all the same."""
-    left, total = (
-        np.average(_residuals(x) ** 2, axis=0, weights=p.weights)
-        for x in (p, p.constant(p.targets, p.weights))
-    )
-    return 1 - left / np.where(np.ptp(p.targets.astype(float), 0) > 0, total, nan)
+    targets = p.targets.astype(np.float64)
+    offsets = targets - column_means(targets, p.weights)
+    left, total = (column_means(x**2, p.weights) for x in (_residuals(p), offsets))
+    return 1 - left / np.where(np.fmax.reduce(targets) > np.fmin.reduce(targets), total, nan)
 
 
 ACCURACY = Metric("accuracy", lambda p: _mean(p, p.row_errors == 0))
@@ -65,6 +99,7 @@ UNDER_OTHER_NAMES = (
 )
 FOR_NUMBERS = (
     Metric("rmse", lambda p: p.task.error(_mean(p, p.row_errors)), False, (0, inf)),
-    Metric("mae", lambda p: _mean(p, abs(_residuals(p)).mean(axis=1)), False, (0, inf)),
-    Metric("r2", lambda p: float(r2_by_output(p).mean()), True, (-inf, 1), needs_variety=True),
+    Metric("mae", for_each_target(_mae), False, (0, inf)),
+    Metric("r2", for_each_target(_r2), True, (-inf, 1), needs_variety=True),
 )
+FOR_QUANTILES = Metric("pinball", _pinball, False, (0, inf)), Metric("coverage", _coverage)

@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from fleetnet.data.arrays import by_columns, take_rows
+from fleetnet.data.gaps import column_means, filled, has_gaps
 from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task, class_numbers
 from fleetnet.engine import Array
-from fleetnet.evaluation.ranking import Ranking, ranking_scores
+from fleetnet.evaluation.ranking import Ranking, mean_ranking, ranking_scores
+from fleetnet.methods.losses import Quantile
 from fleetnet.model.model import Model
 
 
@@ -30,7 +32,36 @@ class Predictions:
         """The true labels or numbers."""
         if isinstance(self.task, Classification):
             return self.task.classes[class_numbers(self.targets)]
-        return self.task.decode(self.targets)
+        if self.levels:
+            return self.targets[:, 0]
+        y = self.task.decode(self.targets)
+        return np.where(np.isnan(self.targets), np.nan, y) if has_gaps(self.targets) else y
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.task.levels if isinstance(self.task, Regression) else ()
+
+    @property
+    def central(self) -> Self:
+        """Of several quantiles, the one nearest the median alone. Other predictions stay whole."""
+        task = self.task
+        return self.of_target(task.middle) if isinstance(task, Regression) and task.levels else self
+
+    def of_target(self, place: int) -> Self:
+        """One of several targets or quantiles by itself, on the rows that have it."""
+        targets, outputs = self.targets[:, [place]], self.outputs[:, [place]]
+        rows = np.flatnonzero(targets == targets)
+        task: Task = Regression(1)
+        if isinstance(self.task, MultiLabel):
+            task = Classification(1, np.arange(2), threshold=self.task.threshold)
+            targets, outputs = (targets > 0.5).astype(np.int32), np.hstack([1 - outputs, outputs])
+        alone = replace(self, task=task, targets=targets, outputs=outputs)
+        return alone if len(rows) == len(self) else alone[rows]
+
+    @property
+    def by_target(self) -> list[Self]:
+        """Each of several targets that some row has."""
+        return [p for p in map(self.of_target, range(self.task.outputs)) if len(p)]
 
     @property
     def predicted(self) -> Array:
@@ -62,10 +93,13 @@ class Predictions:
         """As training counts them: whether each row is wrong, or its mean squared error."""
         task = self.task
         outputs = by_columns(self.scores[:, -task.outputs :])  # two classes may share one
-        return task.row_error(outputs, task.wanted_outputs(self.targets), task.per_output())[:, 0]
+        targets = filled(task.wanted_outputs(self.targets), outputs)
+        return task.row_error(outputs, targets, task.error_terms(self.targets, self.weights))[:, 0]
 
     @cached_property
     def ranking(self) -> Ranking:
+        if has_gaps(self.targets):
+            return mean_ranking([p.ranking for p in self.by_target])
         # Of two classes, the second is the positive one.
         first = int(isinstance(self.task, Classification) and self.outputs.shape[1] == 2)
         return ranking_scores(self.truth[:, first:], self.outputs[:, first:], self.weights)
@@ -78,10 +112,12 @@ class Predictions:
         return type(self)(self.task, self.targets[rows], self.outputs[rows], weights, X)
 
     def constant(self, targets: Array, weights: Array | None = None) -> Self:
-        """The predictions of the mean of those targets: for classes, of their frequencies."""
+        """The predictions of those targets' mean, their quantiles, or their classes' shares."""
         width = self.outputs.shape[1]
-        if targets.shape[1] == width:
-            mean = np.average(targets.astype(np.float64), axis=0, weights=weights)
+        if self.levels:
+            mean = Quantile(self.levels).best_constant(targets[:, :1], weights)
+        elif targets.shape[1] == width:
+            mean = column_means(targets.astype(np.float64), weights)
         else:
             totals = np.bincount(targets[:, 0], weights, minlength=width)
             mean = totals / totals.sum()

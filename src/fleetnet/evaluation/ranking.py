@@ -23,6 +23,12 @@ def ranking_scores(truth: Array, scores: Array, weights: Array | None) -> Rankin
         for positive, column in zip(truth.T.copy(), scores.T.copy(), strict=True)
         if 0 < np.average(positive, weights=weights) < 1
     ]
+    return mean_ranking(areas)
+
+
+def mean_ranking(rankings: list[Ranking]) -> Ranking:
+    """Over those that are defined."""
+    areas = [each for each in rankings if not np.isnan(each.roc_auc)]
     roc_auc, average_precision = np.mean(areas, axis=0) if areas else (np.nan, np.nan)
     return Ranking(float(roc_auc), float(average_precision))
 

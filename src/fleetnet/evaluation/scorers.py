@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from fleetnet.data.tasks import Classification, Regression
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.evaluation.metrics import Metric
+from fleetnet.evaluation.metrics import Metric, for_each_target
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.methods.settings import suggestion
 
@@ -27,6 +27,11 @@ _MADE_SCORER = re.compile(r"make_scorer\((<lambda>|\w+)(, greater_is_better=Fals
 
 def from_scorer(metric: Any, usual: list[str]) -> Metric:
     """`metric` is a function of (estimator, X, y), or a name. A loss may drop its `neg_`."""
+    found = _plain_metric(metric, usual)
+    return found._replace(measure=for_each_target(found.measure))
+
+
+def _plain_metric(metric: Any, usual: list[str]) -> Metric:
     if callable(metric):
         name = getattr(metric, "__name__", "score")
         if made := _MADE_SCORER.match(repr(metric)):

@@ -1,16 +1,19 @@
 """Losses of an output o against a target t. A row's loss is the sum over its outputs."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
 from fleetnet.engine import Array, Values, gradient_at, row_max, row_sum
+from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation, Exp, Sigmoid, Softmax, sigmoid
 from fleetnet.methods.settings import Positive, Setting, overrides_without
 
 _TINY = 1e-30
 """Keeps a logarithm and its slope finite where an output has rounded to zero."""
+
+_Level: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Loss(Setting, abstract=True):
@@ -157,18 +160,41 @@ class Huber(Loss):
 
 
 class Quantile(Loss):
-    """The pinball loss, which is least when the share `level` of targets lies below o."""
+    """The pinball loss, which is least when the share `level` of targets lies below o.
 
-    level: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    Several levels, such as [0.1, 0.5, 0.9], get an output each.
+    """
+
+    level: _Level | tuple[_Level, ...] = 0.5
+
+    def __post_init__(self) -> None:
+        if isinstance(self.level, tuple) and (not self.level or (np.diff(self.level) <= 0).any()):
+            raise InputError(f"Give levels in rising order, such as [0.1, 0.9], not {self.level}.")
 
     def value(self, o: Values, t: Values) -> Values:
-        return (o - t) * Quantile.gradient(self, o, t)
+        return pinball(o, t, self._levels)[0]
 
     def gradient(self, o: Values, t: Values) -> Values:
-        return np.where(o > t, 1 - self.level, -self.level)
+        return pinball(o, t, self._levels)[1]
 
     def best_constant(self, targets: Array, weights: Array | None) -> Array:
-        return np.quantile(targets, self.level, axis=0, weights=weights, method="inverted_cdf")
+        found = np.quantile(targets, self.level, axis=0, weights=weights, method="inverted_cdf")
+        return found[:, 0] if isinstance(self.level, tuple) else found
+
+    @property
+    def _levels(self) -> Values:
+        return np.array(self.level) if isinstance(self.level, tuple) else self.level
+
+
+def pinball(o: Values, t: Values, level: Values) -> tuple[Values, Values]:
+    """The value of `Quantile`, and its gradient."""
+    slope = np.where(o > t, 1 - level, -level)
+    return (o - t) * slope, slope
+
+
+def quantile_levels(loss: Loss | None) -> tuple[float, ...]:
+    """Those of a loss that gives each of several quantiles an output."""
+    return loss.level if isinstance(loss, Quantile) and isinstance(loss.level, tuple) else ()
 
 
 def natural_loss(output: Activation) -> Loss:

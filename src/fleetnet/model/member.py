@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.data.tasks import Classification, Task
+from fleetnet.data.tasks import Classification, Regression, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Flip
@@ -86,9 +86,13 @@ def require_alike(members: Sequence[Member]) -> None:
     """Their outputs must mean the same, for a mean of them to mean anything."""
 
     def meaning(task: Task) -> Any:
+        if isinstance(task, Regression):
+            return task.name, task.outputs, task.levels
         return task.name, task.outputs, isinstance(task, Classification) and task.classes.tolist()
 
     if any(meaning(member.task) != meaning(members[0].task) for member in members):
         raise InputError("Only models with the same task, outputs and classes can be averaged.")
+    if len({member.task.names for member in members} - {None}) > 1:
+        raise InputError("Only models of the same targets, in one order, can be averaged.")
     if len({member.inputs.names for member in members} - {None}) > 1:
         raise InputError("Only models trained on the same columns, in one order, can be averaged.")

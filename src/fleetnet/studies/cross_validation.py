@@ -66,7 +66,7 @@ def validate_each(
 ) -> list[CrossValidation]:
     """Cross-validates recipes on the same folds."""
     study = Study.of(data, *recipes)
-    metrics = metrics_for(study.task, metric)
+    metrics = metrics_for(study.task, metric, recipes[0].loss)
     splits, _, scored_on = study.hold_out(None, 0 if folds is None else folds)
     study, count = replace(study, splits=splits), len(splits)
     jobs = [Job(recipe, number) for recipe in recipes for number in range(count)]

@@ -18,8 +18,9 @@ from fleetnet.studies.results import CrossValidation, Fold
 def summarize(
     recipe: Recipe, folds: list[Fold], metrics: Sequence[Metric], scored_on: str
 ) -> CrossValidation:
-    estimates = {}
-    for metric in metrics:
+    estimates, names = {}, folds[0].assessment.predictions.task.names or ()
+    of_targets = (m._replace(name=f"{m.name}[{name}]") for name in names for m in metrics)
+    for metric in (*metrics, *of_targets):
         # A fold that lacks a class may leave a metric undefined.
         found = [fold.assessment.estimates.get(metric.name) for fold in folds]
         defined = [estimate for estimate in found if estimate and not isnan(estimate.value)]

@@ -51,7 +51,7 @@ def learning_curve(
     data = Dataset.of(X, y, sample_weight, groups, time)
     recipe = as_recipe(recipe, data)
     study = Study.of(data, recipe)
-    metrics = metrics_for(study.task, metric)
+    metrics = metrics_for(study.task, metric, recipe.loss)
     if np.ndim(sizes) != 1 or not len(sizes):
         raise InputError("sizes must be a list of counts or shares, such as [100, 0.5, 1.0].")
     folds = 5 if folds is None and valid is None else folds

@@ -5,9 +5,11 @@ import warnings
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.gaps import has_gaps
 from fleetnet.engine import Array
 from fleetnet.engine.batches import Backend
 from fleetnet.errors import TrainingWarning
+from fleetnet.methods.losses import Loss
 from fleetnet.model.history import History
 from fleetnet.training.objective import Objective
 from fleetnet.training.passes import ScoringPass
@@ -32,12 +34,21 @@ def loss_to_beat(objective: Objective, examples: Dataset) -> float:
 
         constant, perfect = mean_loss(shares, shares), mean_loss(np.ones(outputs), 0 * shares)
     else:
-        best = np.broadcast_to(loss.best_constant(targets, weights), targets.shape)
-        constant, perfect = (
-            float(np.average(loss.value(o, targets).sum(axis=1), weights=weights))
-            for o in (best, targets)
-        )
+        best = np.broadcast_to(_best_constant(loss, targets, weights), targets.shape)
+        terms = (np.where(targets == targets, loss.value(o, targets), 0) for o in (best, targets))
+        constant, perfect = (float(np.average(x.sum(axis=1), weights=weights)) for x in terms)
     return constant - _LEAST_PROGRESS * (constant - perfect)
+
+
+def _best_constant(loss: Loss, targets: Array, weights: Array | None) -> Array:
+    if not has_gaps(targets):
+        return loss.best_constant(targets, weights)
+    best = np.zeros(targets.shape[1])
+    for place, column in enumerate(targets.T):
+        if (rows := column == column).any():
+            own = None if weights is None else weights[rows]
+            (best[place],) = loss.best_constant(column[rows, None], own)
+    return best
 
 
 def warn_if_constant(

@@ -42,10 +42,16 @@ class GradientCheck:
 
 
 def check_gradients(
-    recipe: Recipe, X: Any, y: Any, *, tolerance: float = 1e-5, executor: Executor = "compiled"
+    recipe: Recipe,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    tolerance: float = 1e-5,
+    executor: Executor = "compiled",
 ) -> GradientCheck:
     """Checks a recipe's layers, loss and penalties in float64, on a few of the rows."""
-    data = Dataset.of(X, y)
+    data = Dataset.of(X, y, sample_weight)
     recipe = replace(as_recipe(recipe, data), dtype="float64", stop=(), bags=1)
     problem = prepare_problem(recipe, data)
     random = np.random.default_rng(recipe.seed)

@@ -7,19 +7,19 @@ import numpy as np
 
 from fleetnet.data.arrays import as_labels, distinct
 from fleetnet.data.dataset import Dataset
-from fleetnet.data.task_rule import are_probabilities, has_fractions
+from fleetnet.data.task_rule import are_probabilities, has_fractions, hold_yes_or_no
 from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task, TaskName
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
-from fleetnet.methods.activations import Activation, Exp, Linear, Sigmoid, Softmax, as_activation
+from fleetnet.methods.activations import Activation, Sigmoid, Softmax, as_activation
 from fleetnet.methods.layers import Dense, Output
 from fleetnet.methods.losses import (
     FOR_AMOUNTS,
     BinaryCrossEntropy,
     CrossEntropy,
-    Poisson,
     natural_loss,
+    quantile_levels,
 )
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.model.network import count_parameters, layer_shapes
@@ -40,11 +40,13 @@ def task_name(recipe: Recipe, data: Dataset) -> TaskName:
     y, last, output = as_labels(data.y), recipe.layers[-1], output_activation(recipe)
     if isinstance(output, Softmax) or isinstance(recipe.loss, CrossEntropy):
         return "classification"
+    if quantile_levels(recipe.loss):
+        return "regression"
     if isinstance(last, Output) and recipe.loss is None:
         return data.guess_task()
     binary = isinstance(output, Sigmoid) or isinstance(recipe.loss, BinaryCrossEntropy)
     if y.ndim == 2:
-        if not (binary and np.isin(y, (0, 1)).all()):
+        if not (binary and hold_yes_or_no(y).all()):
             return "regression"
         return "classification" if are_probabilities(y) else "multilabel"
     if y.dtype.kind not in "biuf":
@@ -73,16 +75,26 @@ def complete_recipe(
                 f"y has {len(classes)} different labels in {len(labels)} rows. If they are numbers "
                 "held as text, convert them; if they are classes, set `task='classification'`."
             )
+    levels = quantile_levels(recipe.loss)
+    if levels and (name != "regression" or columns > 1):
+        raise InputError("Several quantiles are for one target, of numbers: give one level.")
     if isinstance(recipe.layers[-1], Output):
-        last = replace(_output(recipe, name, len(classes)), frozen=recipe.layers[-1].frozen)
+        last = replace(
+            _output(recipe, name, len(levels or classes)), frozen=recipe.layers[-1].frozen
+        )
         recipe = replace(recipe, layers=(*recipe.layers[:-1], last))
     loss = recipe.loss or natural_loss(output_activation(recipe))
     recipe = replace(recipe.tabulated(), task=name, loss=loss)
     _require_room(recipe, input_shape, len(y))
     outputs = prod(layer_shapes(recipe.layers, input_shape)[-1])
     _require_suited(recipe)
+    if levels and outputs != len(levels):
+        raise InputError(
+            f"There are {len(levels)} quantiles, but the last layer has {outputs} units. "
+            f"Use Dense({len(levels)}), or Output()."
+        )
     if name == "regression":
-        return recipe, Regression(outputs, flat=np.ndim(y) == 1)
+        return recipe, Regression(outputs, flat=np.ndim(y) == 1 and not levels, levels=levels)
     if name == "multilabel":
         return recipe, MultiLabel(outputs, flat=np.ndim(y) == 1)
     return recipe, _classification(recipe, classes, outputs)
@@ -100,6 +112,8 @@ def complete_like(recipe: Recipe, earlier: Recipe) -> Recipe:
             f"Training on keeps the model's task, {earlier.task}, and its output's activation. "
             "End the layers with Output() or, to change them, give weights=model.weights."
         )
+    if quantile_levels(loss) != quantile_levels(earlier.loss):
+        raise InputError("Training on keeps the model's outputs, and so the levels of quantiles.")
     _require_suited(recipe)
     return recipe
 
@@ -175,32 +189,6 @@ def scales_inputs(recipe: Recipe, sparse: bool) -> bool:
     if recipe.standardize and sparse:
         raise InputError("Standardising would make a sparse X dense: leave standardize unset.")
     return is_standardized(recipe) and not sparse and not recipe.pretrained
-
-
-def standardizes(recipe: Recipe, sparse: bool) -> tuple[bool, bool]:
-    """Whether a completed recipe scales its inputs, and whether it scales its targets."""
-    if recipe.standardize and sparse:
-        raise InputError("Standardising would make a sparse X dense: leave standardize unset.")
-    regression = recipe.task == "regression"
-    wanted = regression if recipe.standardize is None else recipe.standardize
-    # Counts and probabilities must keep their range.
-    free = isinstance(output_activation(recipe), Linear) and not isinstance(recipe.loss, Poisson)
-    # A pretrained network scales its own inputs.
-    return wanted and not sparse and not recipe.pretrained, wanted and regression and free
-
-
-def require_reachable(recipe: Recipe, targets: Array) -> None:
-    """Refuses regression targets for which the loss has no minimum."""
-    if recipe.task != "regression":
-        return
-    counts = isinstance(recipe.loss, Poisson) or isinstance(output_activation(recipe), Exp)
-    if counts and targets.min() < 0:
-        raise InputError("An exp output or a Poisson loss needs targets that are not negative.")
-    if isinstance(recipe.loss, BinaryCrossEntropy) and (targets.min() < 0 or targets.max() > 1):
-        raise InputError(
-            "A single sigmoid output needs two classes, or targets between 0 and 1. "
-            "Use a softmax output for more classes, or a linear one for regression."
-        )
 
 
 def ignored_columns(recipe: Recipe) -> tuple[str | int, ...]:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.gaps import has_gaps
 from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Task
 from fleetnet.engine import Array, Plan, Stream, Values
@@ -19,7 +20,7 @@ from fleetnet.engine.batches import Span
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Augmentation, augment, mix
 from fleetnet.methods.layers import Arrays
-from fleetnet.methods.losses import Loss
+from fleetnet.methods.losses import Loss, quantile_levels
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network, Tensor
 from fleetnet.model.scoring import Score, Scorer
@@ -101,19 +102,24 @@ class Objective:
         mixtures: Sequence[Array] = (),
     ) -> Array:
         """Plans each row's loss and error and, given its `share` of the batch, its gradient."""
-        task, rows, scorer = self.task, span.of_rows(scores.order), self._scoring[0]
+        task, rows, terms = self.task, span.of_rows(scores.order), self.task.per_output()
+        scorer = replace(self._scoring[0], has_gaps=has_gaps(examples.y))
+        if scorer.has_gaps:
+            in_use = examples.compact(with_inputs=False)
+            terms = task.error_terms(in_use.y, in_use.weights)
         smoothing = self.label_smoothing if share is not None else 0
 
         def compare(z: Values, given: Values, per_output: Values, *numbers: Values) -> Values:
-            weight, share_of_batch, smoothed, floor = numbers
+            levels, weight, share_of_batch, smoothed, floor = numbers
             exact = _one_hot(given, per_output) if numbered else given
             t = exact * (1 - smoothed) + floor if smoothing else exact
-            loss, gradient = scorer.row_loss(z, t)
+            loss, gradient = scorer.row_loss(z, t, levels)
             both = loss, scorer.row_error(z, exact, per_output)
             return both if share is None else (*both, gradient * (weight * share_of_batch))
 
         z = plan.reshape(last.y, (span.rows, task.outputs))
-        targets, per_output = plan.gather(examples.y, rows), plan.constant(task.per_output())
+        targets, per_output = plan.gather(examples.y, rows), plan.constant(terms)
+        levels = np.array(quantile_levels(self.loss))
         if numbered := examples.y.shape[1] != task.outputs:
             targets = targets[:, 0, None]
         weights: Any = 1.0
@@ -130,6 +136,7 @@ class Objective:
             z,
             targets,
             per_output,
+            plan.constant(levels) if len(levels) else 0.0,
             weights,
             share or 0.0,
             smoothing,

@@ -1,4 +1,4 @@
-"""What training learns from a regression's targets: their loss, their scale and their floor."""
+"""What training learns from the targets: their task and, for numbers, their scale and floor."""
 
 from dataclasses import replace
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from fleetnet.data.arrays import as_numbers
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.gaps import has_gaps
 from fleetnet.data.scaling import Scaling
-from fleetnet.data.tasks import Regression, Task, TaskName
+from fleetnet.data.tasks import Classification, Regression, Task, TaskName
 from fleetnet.data.traits import is_skewed, stop_at_zero
-from fleetnet.engine import Shape
+from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Exp, Linear
 from fleetnet.methods.layers import Output
@@ -38,11 +39,15 @@ def learn_task(
     if is_table and is_open and recipe.standardize is not False and is_skewed(data):
         recipe = replace(recipe, loss=loss_for_amounts(data))
     recipe, task = complete_recipe(recipe, name, data.y, input_shape)
+    if isinstance(task, Classification):
+        return recipe, task
+    task = replace(task, names=data.names.targets)
+    _require_each_target(task, seen)
     if not isinstance(task, Regression):
         return recipe, task
     scaling = _scaling(recipe, task, seen, as_in_format_1) if is_standardized(recipe) else None
     _require_reachable(recipe, task, data)
-    is_bounded = stop_at_zero(data) if is_table else np.False_
+    is_bounded = np.broadcast_to(is_table and stop_at_zero(data), task.outputs)
     floor = np.where(is_bounded, 0.0, -np.inf) if is_bounded.any() else None
     return recipe, replace(task, scaling=scaling, floor=floor)
 
@@ -50,6 +55,7 @@ def learn_task(
 def keep_task(recipe: Recipe, start: Member, data: Dataset) -> tuple[Recipe, Task]:
     """The same for training on from `start`. A floor goes if the new targets lie below it."""
     recipe, task = complete_like(recipe, start.recipe), start.task
+    task.require_order(data.names.targets)
     if not isinstance(task, Regression):
         return recipe, task
     plain = replace(task, scaling=None)
@@ -71,12 +77,29 @@ def _scaling(
     """Amounts keep their zero and get a mean of 1. Probabilities must keep their range."""
     output, targets = output_activation(recipe), task.encode(seen.y)
     if isinstance(output, Linear) and not isinstance(recipe.loss, FOR_AMOUNTS):
-        scaling = Scaling.fit(targets, seen.rows, seen.weights)
-        return scaling if as_in_format_1 else scaling.tempered(targets, seen.rows)
+        scaling = _fit(targets, seen)
+        is_plain = as_in_format_1 or has_gaps(targets)
+        return scaling if is_plain else scaling.tempered(targets, seen.rows)
     if not isinstance(output, Exp) or as_in_format_1:
         return None
-    mean = Scaling.fit(targets, seen.rows, seen.weights).centre
+    mean = _fit(targets, seen).centre
     return Scaling(np.zeros_like(mean), np.where(mean > 0, mean, 1.0))
+
+
+def _fit(targets: Array, seen: Dataset) -> Scaling:
+    if not has_gaps(targets):
+        return Scaling.fit(targets, seen.rows, seen.weights)
+    each = [
+        Scaling.fit(column[:, None], seen.rows[~np.isnan(column[seen.rows])], seen.weights)
+        for column in targets.T
+    ]
+    return Scaling(*np.hstack(each))
+
+
+def _require_each_target(task: Task, seen: Dataset) -> None:
+    if (is_empty := np.isnan(task.encode(seen.y)[seen.rows]).all(axis=0)).any():
+        name = task.output_names[is_empty.argmax()]
+        raise InputError(f"No training row has the target {name!r}: leave it out.")
 
 
 def _require_reachable(recipe: Recipe, task: Regression, data: Dataset) -> None:

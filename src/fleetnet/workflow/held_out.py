@@ -84,7 +84,7 @@ def _expected(data: Dataset, task: TaskName) -> Expected:
         )
     from fleetnet.workflow.table_loading import preview_schema  # Arrow is slow to load
 
-    return Expected(task, classes, schema=preview_schema(data.X))
+    return Expected(task, classes, schema=preview_schema(data.X), targets=data.names.targets)
 
 
 def _other_rows(
@@ -98,7 +98,8 @@ def _other_rows(
     """A table is read for the same target, which need not be in the same place."""
     read = replace(read, target=None, ignore=(), categorical=(), numeric=())
     names = own.parts.train.names
-    parts = load_labelled(given, read, ScoreOptions(names.group, names.time), expected).parts
+    columns = ScoreOptions(names.group, names.time, names.weight)
+    parts = load_labelled(given, read, columns, expected).parts
     if len(parts.by_name) > 1:
         return chosen_part(parts, part)
     paths = [Path(x).expanduser().resolve() for x in (given, own.given) if is_path(x)]

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from fleetnet.data.arrays import as_targets, distinct, require_count
+from fleetnet.data.arrays import as_targets, checked_weights, distinct, require_count
 from fleetnet.data.dataset import PART_WORDS, Dataset, PartName, Parts
 from fleetnet.data.io.npz import standard_images
 from fleetnet.data.io.sources import read_arrays
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_OF_TABLES = ("target", "ignore", "categorical", "numeric", "group", "time")
+_OF_TABLES = ("target", "ignore", "categorical", "numeric", "group", "time", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,8 @@ class Expected:
     schema: "Schema | None" = None
     most_side: int | None = None
     """The longest side of a picture that a pretrained network has a use for."""
+    targets: tuple[str, ...] | None = None
+    """The names of several."""
 
     @property
     def shape(self) -> Shape | None:
@@ -49,9 +52,10 @@ class Expected:
 
     @classmethod
     def by(cls, model: Model) -> Self:
+        known = cls(model.task.name, model.classes, targets=model.task.names)
         if model.encoder is not None:
-            return cls(model.task.name, model.classes, schema=model.encoder.schema)
-        return cls(model.task.name, model.classes, model.inputs)
+            return replace(known, schema=model.encoder.schema)
+        return replace(known, inputs=model.inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,14 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
+def names_columns(target: Any, data: Any) -> bool:
+    """Whether `target` picks columns of the data, rather than holding the targets themselves."""
+    if not isinstance(target, list | tuple):
+        return isinstance(target, str | Integral | None)
+    are_names = all(isinstance(key, str) for key in target) and len(set(target)) == len(target)
+    return is_path(data) or (_is_table(data) and are_names)
+
+
 def load_labelled(
     given: Any, read: ReadOptions, scoring: ScoreOptions, expected: Expected
 ) -> Source:
@@ -81,11 +93,18 @@ def load_labelled(
         from fleetnet.workflow import table_loading  # Arrow is slow to load
 
         like = expected.schema
-        table, y = given if _is_pair(given) else (given, None)
-        table = table_loading.load_table(table, read, like)
-        data, encoding = table_loading.with_targets(
-            table, y, read, scoring, like, expected.task, expected.classes
-        )
+        pair = Dataset.of_pair(given, "train").compact() if _is_pair(given) else None
+        table = table_loading.load_table(given if pair is None else pair.X, read, like)
+        if pair is None:
+            wanted = read.target
+            if wanted is None:
+                wanted = expected.targets or (like.target if like else None)
+            data = table_loading.with_targets(
+                table, wanted, read, scoring, expected.task, expected.classes
+            )
+        else:
+            data = replace(pair, X=table, source_rows=None).converted(is_table=True)
+        data, encoding = table_loading.with_roles(data, len(table), read, scoring)
         if expected.shape is not None:
             X = table_loading.as_matrix(data.X.drop(encoding["ignore"]), expected.shape)
             data = replace(data, X=X)
@@ -93,7 +112,8 @@ def load_labelled(
         return Source(given, Parts(data), encoding, len(table) - data.count)
 
     for name, value in (vars(read) | vars(scoring)).items():
-        if name in _OF_TABLES and isinstance(value, str | int | tuple) and value != ():
+        is_name = isinstance(value, str | int) or (name in vars(read) and value not in (None, ()))
+        if name in _OF_TABLES and is_name:
             raise InputError(
                 f"`{name}=` names a table's column, but the data{of_source} is not a table."
             )
@@ -102,7 +122,8 @@ def load_labelled(
         origin = f"{PART_WORDS[name]} " * (len(parts.by_name) > 1) + f"rows{of_source}"
         if data.y is not None:
             data = replace(data, y=_spelt_as(expected.classes, data.y), origin=origin)
-            labelled[name] = Dataset.of(data, None, groups=scoring.group, time=scoring.time)
+            weights = checked_weights(scoring.weight, len(data.y), "`weight=`")
+            labelled[name] = Dataset.of(data, None, weights, scoring.group, scoring.time)
         elif name == "train":
             raise InputError(
                 f"The data{of_source} has no targets. Pictures need a subfolder for each class, "
@@ -189,7 +210,7 @@ def _as_expected(data: Dataset, training: Dataset, inputs: Inputs | None) -> Dat
 
 
 def _is_pair(given: Any) -> bool:
-    return isinstance(given, Dataset) or (isinstance(given, tuple) and len(given) == 2)
+    return isinstance(given, Dataset) or (isinstance(given, tuple) and len(given) in (2, 3))
 
 
 def _is_table(X: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 from fleetnet.files import PathLike
 from fleetnet.model.recipe import Recipe
@@ -32,7 +32,7 @@ class FileOptions:
 @dataclass(frozen=True)
 class ReadOptions(FileOptions):
     target: str | None = None
-    """The column to predict: a name, or a position from 0. By default, the last."""
+    """The column to predict, or several with commas: names or positions. By default, the last."""
     ignore: tuple[str, ...] = ()
     """Columns to leave out, separated by commas."""
     categorical: tuple[str, ...] = ()
@@ -49,6 +49,8 @@ class ScoreOptions:
     """A column whose equal values keep rows on one side of every split. It is not an input."""
     time: str | None = None
     """A column of dates or numbers. Every split then holds out the latest rows."""
+    weight: ClassVar[str | None] = None
+    """A column that says how much each row counts, in training and in scores. It is no input."""
     metric: str | None = None
     """The headline figure: any scorer of scikit-learn. By default, accuracy or RMSE."""
 

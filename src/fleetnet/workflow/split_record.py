@@ -41,7 +41,8 @@ class SplitRecord:
         """Rows that were given in memory cannot be found again, so they are not recorded."""
         names = parts.train.names
         test, valid = (_as_text(given) for given in (options.test, options.valid))
-        flags = SplitOptions(names.group, names.time, None, test, valid, options.split_seed)
+        columns = names.group, names.time, names.weight
+        flags = SplitOptions(*columns, test=test, valid=valid, split_seed=options.split_seed)
         unseen = _test_digest(parts) if parts.test and not parts.test.caveat else ""
         return cls(_data_digest(parts.train, model), unseen, ties_copies, flags)
 

@@ -1,19 +1,21 @@
 """The columns of a table in their roles: inputs, target, groups and time."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from fleetnet.data.arrays import per_row, require_finite
+from fleetnet.data.arrays import checked_weights, per_row, require_finite
 from fleetnet.data.columns.cells import spell
 from fleetnet.data.columns.frames import as_table
 from fleetnet.data.columns.guessing import guess_type
 from fleetnet.data.columns.schema import Schema
-from fleetnet.data.columns.table import Key, Table
-from fleetnet.data.columns.target import split_target
+from fleetnet.data.columns.table import Key, Table, listing
+from fleetnet.data.columns.target import split_target, split_targets
+from fleetnet.data.columns.target_values import read_amounts
 from fleetnet.data.columns.types import Date
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.io.row_filter import without_empty_rows
@@ -39,48 +41,62 @@ def load_table(given: Any, read: FileOptions, like: Schema | None) -> Table:
 
 def with_targets(
     table: Table,
-    y: Any,
+    target: Key | Sequence[Key] | None,
     read: ReadOptions,
     scoring: ScoreOptions,
-    like: Schema | None,
     task: TaskName | None,
     classes: Array | None,
+) -> Dataset:
+    """By default the target is the last column, short of those that have another use."""
+    group, time, weight = _role_columns(table, scoring)
+    unused = (*find_columns(table, read.ignore), group, weight)
+    if target is None:
+        free = (name for name in table.names[::-1] if name not in (*unused, time))
+        target = table.target or next(free, table.names[-1])
+    names = (table.find(target),) if isinstance(target, Integral) else find_columns(table, target)
+    if not names:
+        raise InputError("`target=` is empty: name the column to predict.")
+    if taken := [name for name in names if name in unused]:
+        raise InputError(f"{taken[0]!r} is the target: choose another with `target=`.")
+    log.info(f"Target{'s' * (len(names) > 1)}: {listing(names)}.")
+    if len(names) > 1:
+        return split_targets(table, names, task=task)
+    return split_target(table, names[0], task=task, classes=classes)
+
+
+def with_roles(
+    data: Dataset, height: int, read: ReadOptions, scoring: ScoreOptions
 ) -> tuple[Dataset, dict[str, tuple[str, ...]]]:
-    """The data set, and the settings of its `Encoding`. Without `y`, a column is the target."""
-    group, time = (
-        table.find(x) if isinstance(x, str | int) else None for x in (scoring.group, scoring.time)
-    )
-    ignore = (*find_columns(table, read.ignore), *filter(None, [group]))
-    if y is None:
-        target = like.target if like and read.target is None else read.target
-        if target is None:  # the last column, short of those that have another use
-            target = table.target or next(
-                (n for n in table.names[::-1] if n not in (*ignore, time)), None
-            )
-        if target is not None and table.find(target) in ignore:
-            raise InputError(
-                f"{table.find(target)!r} is the target: choose another with `target=`."
-            )
-        data = split_target(table, target, task=task, classes=classes)
-        log.info(f"Target: {data.names.target!r}.")
+    """The data with its groups, times and weights, and the settings of its `Encoding`.
+
+    `height` counts the table's rows before those without a target were left out.
+    """
+    table, (group, time, weight) = data.X, _role_columns(data.X, scoring)
+
+    def of_rows(values: Any, name: str, own: Array | None) -> Any:
+        if (given := per_row(values, height, name)) is None:
+            return own
+        return given if data.source_rows is None else given[data.source_rows]
+
+    if weight:
+        weights = read_amounts(table, weight, "a weight")
     else:
-        data = Dataset.of(table, y).converted(is_table=True)
-
-    def of_rows(values: Any, name: str) -> Any:
-        given = per_row(values, len(table), name)
-        return given if given is None or data.source_rows is None else given[data.source_rows]
-
-    groups = _groups(data.X, group) if group else of_rows(scoring.group, "group")
+        weights = of_rows(scoring.weight, "weight", data.weights)
     data = replace(
         data,
-        groups=data.groups if groups is None else groups,
-        time=_times(data.X, time) if time else of_rows(scoring.time, "time"),
-        names=data.names._replace(group=group, time=time),
+        groups=_groups(table, group) if group else of_rows(scoring.group, "group", data.groups),
+        time=_times(table, time) if time else of_rows(scoring.time, "time", data.time),
+        weights=checked_weights(weights, len(table), "`weight=`"),
+        names=data.names._replace(group=group, time=time, weight=weight),
     )
-    stated = {
-        name: find_columns(data.X, getattr(read, name)) for name in ("categorical", "numeric")
-    }
-    return data, {"ignore": ignore, **stated}
+    ignore = (*find_columns(table, read.ignore), *filter(None, [group, weight]))
+    stated = {name: find_columns(table, getattr(read, name)) for name in ("categorical", "numeric")}
+    return Dataset.of(data, None), {"ignore": ignore, **stated}
+
+
+def _role_columns(table: Table, scoring: ScoreOptions) -> list[str | None]:
+    given = scoring.group, scoring.time, scoring.weight
+    return [table.find(x) if isinstance(x, str | int) else None for x in given]
 
 
 def find_columns(table: Table, given: Iterable[Key] | Key) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Taking the target out of a table, and guessing the task from it."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,10 +12,11 @@ from fleetnet.data.columns import column_filter, guessing
 from fleetnet.data.columns.cells import Cells, Coded, is_gap, missing, spell
 from fleetnet.data.columns.frames import as_cells, as_table
 from fleetnet.data.columns.numbers import read_number
-from fleetnet.data.columns.table import Key, Table, counted
+from fleetnet.data.columns.table import Key, Table, counted, listing
+from fleetnet.data.columns.target_values import read_numbers, read_several
 from fleetnet.data.columns.types import Boolean, Column, Number
 from fleetnet.data.dataset import Dataset, Names
-from fleetnet.data.task_rule import guess_task
+from fleetnet.data.task_rule import guess_task, hold_yes_or_no, require_one_kind
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.notices import notify
@@ -36,11 +38,7 @@ def split_target(
     """
     table = as_table(data)
     name = table.find(target) if target is not None else table.target or table.names[-1]
-    if table.shape[1] < 2:
-        raise InputError(
-            f"The table has no column to learn from but its target, {name!r}. "
-            "If its columns were not told apart, name the `separator=`."
-        )
+    _require_inputs(table, [name])
     if task not in (None, "classification", "regression"):
         raise InputError(f"A table's task is classification or regression, not {task!r}.")
 
@@ -49,7 +47,7 @@ def split_target(
     if task is None and classes is None:
         task = _guess_task(column, cells)
     values = (
-        _numbers(cells, table)
+        read_numbers(cells, table)
         if task == "regression"
         else _labels(cells, column, classes, is_stated)
     )
@@ -74,6 +72,42 @@ def split_target(
     )
 
 
+def split_targets(table: Table, names: Sequence[str], *, task: str | None = None) -> Dataset:
+    """The same for several targets. It leaves out only the rows that lack them all."""
+    if len(set(names)) < len(names):
+        raise InputError(f"`target=` names a column twice: {listing(names)}.")
+    _require_inputs(table, names)
+    if task not in (None, "multilabel", "regression"):
+        raise InputError(f"The task for several targets is regression or multilabel, not {task!r}.")
+    y = read_several(table, names)
+    if task is None:
+        require_one_kind(y, names)
+        task = "multilabel" if hold_yes_or_no(y).all() else "regression"
+    X, rows = replace(table.drop(names), target=", ".join(names)), None
+    if not (present := ~np.isnan(y).all(axis=1)).any():
+        raise InputError(f"The targets {listing(names)} are empty. Choose others with `target=`.")
+    if not present.all():
+        X, rows = X[present], np.flatnonzero(present)
+        notify("skipped", f"Left out {counted(len(y) - len(rows), 'row')} without any target.")
+    return Dataset(
+        X,
+        y[present],
+        weights=X.of_rows(X.weights),
+        groups=X.of_rows(X.groups),
+        names=Names(targets=tuple(names)),
+        task="regression" if task == "regression" else "multilabel",
+        source_rows=rows,
+    )
+
+
+def _require_inputs(table: Table, targets: Sequence[str]) -> None:
+    if table.shape[1] <= len(targets):
+        raise InputError(
+            f"The table has no column to learn from but its target, {listing(targets)}. "
+            "If its columns were not told apart, name the `separator=`."
+        )
+
+
 def _guess_task(column: Column, cells: Cells) -> str:
     if isinstance(column, Number):
         values = column.parse(cells)
@@ -94,19 +128,6 @@ def _guess_task(column: Column, cells: Cells) -> str:
         f"The target {cells.name!r} holds {problem}. Choose another column with `target=`, "
         "or pass `task='classification'` if these are the classes."
     )
-
-
-def _numbers(cells: Cells, table: Table) -> Array:
-    samples = {cells.name: cells.sample()}
-    number = guessing.as_number(samples[cells.name])
-    columns: list[Column] = [number]
-    evidence = number.evidence(samples[cells.name])
-    if evidence.doubts and evidence.verdict is None:
-        # Whether 1.234 is a thousand is for the other columns to say.
-        others = {name: table.column(name).sample() for name in table.names if name != cells.name}
-        columns += [c for c in map(guessing.guess_type, others.values()) if isinstance(c, Number)]
-        samples |= others
-    return np.asarray(guessing.with_conventions(columns, samples, table)[0].parse(cells))
 
 
 def _labels(cells: Cells, column: Column, classes: Any, is_stated: bool) -> Coded:
