@@ -18,6 +18,7 @@ from fleetnet.evaluation.metric_choice import metrics_for
 from fleetnet.evaluation.metrics import ACCURACY, Metric
 from fleetnet.evaluation.predictions import Predictions, plain_outputs, unscaled
 from fleetnet.evaluation.statistics import Interval, jackknife, wilson
+from fleetnet.model.exposure import Exposure
 from fleetnet.model.model import as_model
 
 _BLOCKS = 30
@@ -66,14 +67,23 @@ def assess_outputs(
     metrics: Sequence[Metric],
     *,
     interval: bool = True,
+    exposure: Exposure | None = None,
 ) -> Assessment:
-    """Scores the `plain_outputs` for `held`, beside the constant that suits the `seen` rows."""
-    held, seen = held.compact(with_inputs=metrics[0].reads_inputs), seen.compact(with_inputs=False)
+    """Scores the `plain_outputs` for `held`, beside the constant that suits the `seen` rows.
+
+    With an `exposure`, the constant is a rate. It is that of `held` if `seen` has targets alone.
+    """
+    held = held.compact(with_inputs=metrics[0].reads_inputs or exposure is not None)
+    if exposure is not None:
+        seen = exposure.rates(held if seen.X is None else seen)
+    seen = seen.compact(with_inputs=False)
     task = unscaled(task)
     task.require_order(held.names.targets)
     predictions = Predictions(task, task.encode(held.y), outputs, held.weights)
     require_same_length(outputs, predictions.targets)
     constant = predictions.constant(task.encode(seen.y, "train_y"), seen.weights)
+    if exposure is not None:
+        constant = replace(constant, outputs=constant.outputs * exposure.matrix(held.X))
     splitter = Splitter(None, held.groups, held.time) if interval else None
     estimates = estimate(predictions, constant, metrics, held.X, splitter)
     for place, name in enumerate(task.names or ()):

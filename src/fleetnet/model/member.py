@@ -13,6 +13,7 @@ from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Flip
 from fleetnet.methods.losses import Quadratic
+from fleetnet.model.exposure import Exposure
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.network import Network
@@ -33,6 +34,11 @@ class Member:
     histories: Sequence[History]
     weight: float = 1.0
     """Its share of the model's outputs."""
+
+    @cached_property
+    def exposure(self) -> Exposure | None:
+        column, encoder = self.recipe.exposure, self.inputs.encoder
+        return Exposure(str(column), encoder.schema) if column is not None and encoder else None
 
     @cached_property
     def mirrors(self) -> list[Array]:
