@@ -71,7 +71,7 @@ class Map:
 
     @property
     def reads(self) -> Operands:
-        return tuple(self.inputs[index] for index in self.trace.inputs)
+        return tuple([self.inputs[index] for index in self.trace.inputs])
 
     @property
     def writes(self) -> Operands:
@@ -144,7 +144,11 @@ class GatherSparse:
 
 @dataclass(eq=False)
 class RandomUniform:
-    """Fills a matrix with `uniform(seed + salt, i)`, where i counts its elements from `first`."""
+    """Fills a matrix with numbers in [0, 1).
+
+    Each is made of the `random_bits` of its position, counted from `first`, and of the two halves
+    of `seed + salt`.
+    """
 
     out: Array
     seed: Stream
@@ -167,14 +171,12 @@ class RandomUniform:
         return replace(self, out=self.out[part], first=self.first + part.start * self.shape[1])
 
 
-def uniform(seed: Values, counter: Values) -> Values:
-    """A number in [0, 1) hashed from a 64-bit seed and a counter, so that no state is shared."""
-    word = np.uint32
-    bits = word(word(counter) * word(0x9E3779B1) + word(seed & 0xFFFFFFFF))
-    bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B) + word(seed >> 32 & 0xFFFFFFFF))
-    bits = word(word(bits ^ (bits >> word(13))) * word(0xC2B2AE35))
-    bits = word(word(bits ^ (bits >> word(16))) * word(0x85EBCA6B))
-    return np.float32(np.int32(bits >> word(8))) * np.float32(2.0**-24)
+def random_bits(counter: Values, low: Values, high: Values) -> Values:
+    """24 bits hashed from three unsigned 32-bit words, so that no state is shared."""
+    bits = counter * 0x9E3779B1 + low
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6B + high
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
+    return ((bits ^ (bits >> 16)) * 0x85EBCA6B) >> 8
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from fleetnet.engine.operations import (
     Product,
     RandomUniform,
     Resample,
-    uniform,
+    random_bits,
 )
 from fleetnet.engine.plan import Plan
 
@@ -59,8 +59,9 @@ def _execute(operation: Operation, step: int) -> None:
             _fill(batch, rows)
             _fill(batch.T, rows.T.tocsr())
         case RandomUniform(out, seed, salt, first):
+            high, low = divmod(int(now(seed)) + salt, 2**32)
             counters = first + np.arange(out.size).reshape(out.shape)
-            out[...] = uniform(int(now(seed)) + salt, counters)
+            out[...] = random_bits(counters.astype(np.uint32), low, high) * 2.0**-24
         case Resample(out, images, down, across):
             for n, channel in np.ndindex(len(out), out.shape[-1]):
                 out[n, ..., channel] = ndimage.map_coordinates(

@@ -103,10 +103,12 @@ def _normal_cdf(z: Values) -> Values:
 
 class SiLU(Activation):
     def function(self, z: Values) -> Values:
-        return z * sigmoid(z)
+        return z / (1 + np.exp(-z))
 
     def slope(self, z: Values, y: Values) -> Values:
-        return y + sigmoid(z) * (1 - y)
+        # y / z is sigmoid(z), without a second exponential. Near zero it would be 0 / 0.
+        is_tiny = abs(z) < 1e-20
+        return y + np.where(is_tiny, 0.5, y / np.where(is_tiny, 1, z)) * (1 - y)
 
 
 class Exp(Activation):

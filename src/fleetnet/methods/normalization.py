@@ -37,10 +37,25 @@ class LayerNorm(Normalization):
         v.z = plan.map(_layer_norm, v.x, v.gamma, v.beta, 1 / v.x.shape[-1], self.epsilon)
         v.y = self.activate(plan, v)
 
+    def backward(self, plan: Plan, v: Arrays) -> None:
+        """Written by hand, because the derived one goes over each row more often."""
+        delta, width = self.delta(plan, v), v.x.shape[-1]
+        v.dx, moments = plan.map(_through_row, delta, v.x, v.gamma, 1 / width, self.epsilon)
+        rows = prod(v.x.shape[:-1]), width
+        v.dgamma, v.dbeta = (plan.sum_rows(plan.reshape(x, rows)) for x in (moments, delta))
+
 
 def _layer_norm(x: Values, gamma: Values, beta: Values, share: Values, epsilon: Values) -> Values:
     centred = x - row_sum(x) * share
     return centred * (1 / np.sqrt(row_sum(centred * centred) * share + epsilon)) * gamma + beta
+
+
+def _through_row(delta: Values, x: Values, gamma: Values, share: Values, epsilon: Values) -> Values:
+    """The gradient at x, and the terms of that at gamma."""
+    centred, g = x - row_sum(x) * share, delta * gamma
+    inverse = 1 / np.sqrt(row_sum(centred * centred) * share + epsilon)
+    by_variance = row_sum(g * centred) * share * inverse * inverse
+    return (g - row_sum(g) * share - centred * by_variance) * inverse, delta * centred * inverse
 
 
 class BatchNorm(Normalization):

@@ -1,7 +1,7 @@
 """The kernels of `Lookup` and its derivatives: a column at a time, with lanes along its vectors.
 
 A number crosses every bin between zero and its own. Running sums, outwards from zero, give the
-total of those for each bin, so a row needs only its own bin and that total.
+total of those at each edge, so a row needs only its own bin and the total at its lower edge.
 """
 
 from collections.abc import Iterator
@@ -100,18 +100,19 @@ class _Column:
 
     def number_vectors(self) -> None:
         self._clear_bins()
-        for sweep in self._sweeps():
+        for is_above, sweep in self._sweeps():
             running = Variable(self.zero)
             for k, share in sweep:
-                crossed, own = self._scratch(k)
-                self._add(crossed, running.value)
-                self.simd.store(own, self._scaled(self.bin_gain, self._row(k + 1)))
-                running.value += self.simd.spread(share) * self.simd.load(own)
+                step = self._scaled(self.bin_gain, self._row(k + 1))
+                self.simd.store(self._scratch(k)[1], step)
+                running.value += self.simd.spread(share) * step
+                self.simd.store(self._scratch(k + int(is_above))[0], running.value)
+        straight = self._scaled(self.gain, self.block)
         for x, vector in self._rows():
             k, share = self._bin(x)
-            crossed, own = self._scratch(k)
-            bent = self.simd.load(crossed) + self._scaled(share, own)
-            self._store(vector, bent + self._scaled(self.gain * x, self.block))
+            at_edge, step = self._scratch(k)
+            bent = self.simd.load(at_edge) + self._scaled(share, step)
+            self._store(vector, bent + self.simd.spread(x) * straight)
 
     def number_slopes(self) -> None:
         for x, vector in self._rows():
@@ -125,18 +126,17 @@ class _Column:
         self._clear_bins()
         straight = Variable(self.zero)
         for x, vector in self._rows():
-            k, share = self._bin(x)
-            arrived, own = self._scratch(k)
-            self._add(arrived, self.simd.load(vector))
-            self._add(own, self._scaled(share, vector))
-            straight.value += self._scaled(self.gain * x, vector)
-        self._store(self.block, straight.value)
-        for sweep in self._sweeps(inwards=True):
+            (k, share), gradient = self._bin(x), self.simd.load(vector)
+            at_edge, at_step = self._scratch(k)
+            self._add(at_edge, gradient)
+            self._add(at_step, self.simd.spread(share) * gradient)
+            straight.value += self.simd.spread(x) * gradient
+        self._store(self.block, self.simd.spread(self.gain) * straight.value)
+        for is_above, sweep in self._sweeps(inwards=True):
             beyond = Variable(self.zero)
             for k, share in sweep:
-                arrived, own = self._scratch(k)
-                self._add(own, self.simd.spread(share) * beyond.value)
-                beyond.value += self.simd.load(arrived)
+                beyond.value += self.simd.load(self._scratch(k + int(is_above))[0])
+                self._add(self._scratch(k)[1], self.simd.spread(share) * beyond.value)
         for k in loop(0, self.p.bins):
             self._store(self._row(k + 1), self._scaled(self.bin_gain, self._scratch(k)[1]))
 
@@ -146,7 +146,9 @@ class _Column:
             x = read(self.x + i * self.p.x_row_stride, self.simd.element)
             yield x, self.vectors + i * self.p.vectors_row_stride
 
-    def _sweeps(self, inwards: bool = False) -> Iterator[Iterator[tuple[Value, Value]]]:
+    def _sweeps(
+        self, inwards: bool = False
+    ) -> Iterator[tuple[bool, Iterator[tuple[Value, Value]]]]:
         """Loops over the bins above zero and those below, with the code of a number beyond each."""
 
         def sweep(is_above: bool) -> Iterator[tuple[Value, Value]]:
@@ -156,7 +158,7 @@ class _Column:
                 k = self.p.bins - 1 - from_end if is_above else from_end
                 yield k, int(is_above) - self._share_below_zero(k)
 
-        return map(sweep, (True, False))
+        return ((is_above, sweep(is_above)) for is_above in (True, False))
 
     def _category(self, x: Value, count: Value) -> tuple[Value, Value]:
         """A row that is safe to read, and whether it is the category's."""
@@ -165,11 +167,9 @@ class _Column:
         return self._row(select(is_known, nearest, 0).convert("fptosi", INT)), is_known
 
     def _bin(self, x: Value) -> tuple[Value, Value]:
-        """The nearest bin, and how much of it the number crosses."""
+        """The edge at or below a number, and its share of the way to the next."""
         place = _clipped(self._place(x), self.bins)
-        last = select(self.p.bins > 0, self.p.bins - 1, 0)
-        k = smaller(place.convert("fptosi", INT), last)
-        return k, place - self._real(k) - self._share_below_zero(k)
+        return place.convert("fptosi", INT), place - call("llvm.floor", place)
 
     def _place(self, x: Value) -> Value:
         return self.bins * 0.5 + x * self.bins_per_unit
