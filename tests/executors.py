@@ -13,8 +13,8 @@ seeded = settings(max_examples=40, deadline=None, derandomize=True, database=Non
 dtypes = st.sampled_from([np.float32, np.float64])
 
 
-def results(fill, dtype, executor, threads=1, steps=1):
-    plan = Plan(dtype, Stream(np.arange(steps) * 7919 + 2**40))
+def results(fill, dtype, executor, threads=1, steps=1, precision="full"):
+    plan = Plan(dtype, Stream(np.arange(steps) * 7919 + 2**40), precision=precision)
     outputs = fill(plan, np.random.default_rng(0))
     plan.keep(*outputs)
     # Work this small would otherwise never be shared.

@@ -70,6 +70,18 @@ def test_float32_is_precise_enough(shape, rank, iterations):
     np.testing.assert_allclose(result, orthogonal(matrix, iterations), atol=2e-3)
 
 
+@pytest.mark.parametrize("shape", [(400, 96), (96, 400), (96, 96)])
+@pytest.mark.parametrize("rank", [2, 96])
+def test_rounded_products_keep_the_direction_and_bound_the_singular_values(shape, rank):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(shape[0], rank)) @ random.normal(size=(rank, shape[1]))
+    plan = Plan(np.float32, precision="int16")
+    plan.keep(result := orthogonalize(plan, plan.constant(matrix), 5))
+    build(plan).run()
+    assert np.vdot(result, matrix) == pytest.approx(np.vdot(orthogonal(matrix), matrix), rel=0.01)
+    assert np.linalg.norm(result, 2) < 1.25
+
+
 def test_an_embedding_and_the_output_layer_follow_adamw():
     recipe = fn.Recipe([fn.Embedding(3, bins=4), fn.Output()], optimizer=fn.Muon(0.05), epochs=3)
     adamw = replace(recipe, optimizer=fn.AdamW(0.05))

@@ -5,8 +5,18 @@ from typing import Literal, Protocol, TypeAlias
 from fleetnet.engine.arrays import Array, Shape, SparseRows, Stream, allocate, allocate_copy
 from fleetnet.engine.derivatives import derive
 from fleetnet.engine.formula_derivatives import WithDerivative, gradient_at
-from fleetnet.engine.formulas import Formula, Values, add_scaled, copy, erf, row_max, row_sum, trace
-from fleetnet.engine.plan import Plan
+from fleetnet.engine.formulas import (
+    Formula,
+    TracedOnce,
+    Values,
+    add_scaled,
+    copy,
+    erf,
+    row_max,
+    row_sum,
+    trace,
+)
+from fleetnet.engine.plan import Plan, Precision
 from fleetnet.engine.rehearsal import rehearsed
 
 __all__ = [
@@ -14,10 +24,12 @@ __all__ = [
     "Executor",
     "Formula",
     "Plan",
+    "Precision",
     "Program",
     "Shape",
     "SparseRows",
     "Stream",
+    "TracedOnce",
     "Values",
     "WithDerivative",
     "add_scaled",

@@ -48,6 +48,8 @@ def allocate_copy(values: Array, dtype: DTypeLike) -> Array:
 def _row_pitch(row_bytes: int) -> int:
     if row_bytes <= CACHE_LINE // 4:  # packed, several such rows fill one vector
         return row_bytes
+    if row_bytes <= CACHE_LINE // 2:
+        return CACHE_LINE // 2
     lines = -(-row_bytes // CACHE_LINE)
     # Rows a multiple of 512 bytes apart would crowd into a few sets of the cache.
     return (lines + (lines % 8 == 0)) * CACHE_LINE
@@ -65,6 +67,8 @@ def overlap(a: Array, b: Array) -> bool:
 def buffer_of(array: Array) -> Array:
     """The array that owns the memory of a view."""
     owner, below = array, array.base
+    if type(below) is np.ndarray and below.base is None:  # the usual case, which planning repeats
+        return below
     while below is not None:
         if isinstance(below, np.ndarray):
             owner = below
@@ -72,23 +76,13 @@ def buffer_of(array: Array) -> Array:
     return owner
 
 
-@dataclass(frozen=True, eq=False)
 class Stream:
     """An operand that moves on with each step: at step i it is `array[i]`."""
 
-    array: Array
-
-    @property
-    def shape(self) -> Shape:
-        return self.array.shape[1:]
-
-    @property
-    def strides(self) -> Shape:
-        return self.array.strides[1:]
-
-    @property
-    def ndim(self) -> int:
-        return self.array.ndim - 1
+    def __init__(self, array: Array) -> None:
+        self.array, self.ndim = array, array.ndim - 1
+        self.shape: Shape = array.shape[1:]
+        self.strides: Shape = array.strides[1:]
 
     def __getitem__(self, index: Any) -> "Stream":
         return Stream(self.array[(slice(None), *np.index_exp[index])])

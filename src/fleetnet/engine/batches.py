@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fleetnet.engine import Array, Executor, Plan, Stream, build
+from fleetnet.engine import Array, Executor, Plan, Precision, Stream, build
 from fleetnet.threads import stop_if_cancelled
 
 _TRAFFIC_TO_PLAN_AGAIN = 1 << 35
@@ -53,11 +53,12 @@ class Batches:
         plan_batch: Callable[[Plan, Span], None],
         dtype: Any,
         backend: Backend,
+        precision: Precision = "full",
     ) -> None:
         self.seeds = seeds = np.zeros(-(-rows // batch_size), np.int64)
 
         def planned(span: Span) -> Plan:
-            plan = Plan(dtype, span.of_steps(seeds))
+            plan = Plan(dtype, span.of_steps(seeds), precision=precision)
             plan_batch(plan, span)
             return plan
 

@@ -87,7 +87,19 @@ def copy(x: Values) -> Values:
     return x
 
 
+class TracedOnce:
+    """A formula that is planned many times, always with as many inputs, and keeps its trace."""
+
+    def __init__(self, formula: Formula, arity: int) -> None:
+        self.formula, self.trace = formula, trace(formula, arity)
+
+    def __call__(self, *inputs: Values) -> Values:
+        return self.formula(*inputs)
+
+
 def trace(formula: Formula, arity: int) -> Trace:
+    if isinstance(formula, TracedOnce):
+        return formula.trace
     traced = _trace_once(formula, arity)
     if traced not in _steady:
         if any(_trace_once(formula, arity) != traced for _ in range(_RETRACES)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +31,8 @@ from fleetnet.engine.operations import (
 )
 from fleetnet.engine.views import contiguous_cover, mirror_length, mirrored
 
+Precision: TypeAlias = Literal["full", "int16"]
+
 _SALT_STEP = 0x1E3779B97F4A7C15
 
 
@@ -40,17 +42,24 @@ class Plan:
     Arrays that the plan makes are temporary: an executor may skip or reuse them unless they are
     passed to `keep`. `seeds` gives each step a 64-bit integer, and is needed only by `uniform`.
     `whole_sums` forbids cutting a sum into parts for threads, which rounds a row's result
-    differently for different numbers of rows.
+    differently for different numbers of rows. With a `precision` of "int16", an executor may round
+    the factors of float32 products to 16-bit integers, where that is faster.
     """
 
     def __init__(
-        self, dtype: DTypeLike, seeds: Stream | None = None, *, whole_sums: bool = False
+        self,
+        dtype: DTypeLike,
+        seeds: Stream | None = None,
+        *,
+        whole_sums: bool = False,
+        precision: Precision = "full",
     ) -> None:
-        self.dtype, self.whole_sums = np.dtype(dtype), whole_sums
+        self.dtype, self.whole_sums, self.precision = np.dtype(dtype), whole_sums, precision
         self.operations: list[Operation] = []
         self._seeds = seeds
         self._draws = 0
-        self._temporaries: dict[int, Array] = {}
+        self.temporaries: dict[int, Array] = {}
+        """By the `id` of their buffers."""
 
     @property
     def is_random(self) -> bool:
@@ -58,12 +67,12 @@ class Plan:
 
     @property
     def temporary_bytes(self) -> int:
-        return sum(array.nbytes for array in self._temporaries.values())
+        return sum(array.nbytes for array in self.temporaries.values())
 
     def array(self, shape: Shape, dtype: DTypeLike | None = None) -> Array:
         """A temporary array, which holds zeros wherever no operation writes."""
         array = allocate(shape, self.dtype if dtype is None else dtype)
-        self._temporaries[id(buffer_of(array))] = array
+        self.temporaries[id(buffer_of(array))] = array
         return array
 
     def constant(self, values: Any) -> Array:
@@ -72,10 +81,10 @@ class Plan:
     def keep(self, *arrays: Array) -> None:
         """Promises that these arrays hold their results after a run."""
         for array in arrays:
-            self._temporaries.pop(id(buffer_of(array)), None)
+            self.temporaries.pop(id(buffer_of(array)), None)
 
     def is_temporary(self, operand: Operand | SparseRows) -> bool:
-        return id(buffer_of(memory_of(operand))) in self._temporaries
+        return id(buffer_of(memory_of(operand))) in self.temporaries
 
     @property
     def latest(self) -> Operation | None:

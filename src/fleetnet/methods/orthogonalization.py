@@ -10,7 +10,7 @@ values as fast as they can, and leave them between about 0.7 and 1.2."""
 _LEAST_NORM = 1e-7
 _LONG = 1.5
 """From this ratio of a matrix's sides on, it is cheaper to iterate on its Gram matrix."""
-_MOST_ON_ONE_GRAM = 5
+_MOST_ON_ONE_GRAM = {"full": 5, "int16": 3}
 """Each iteration magnifies the Gram matrix's rounding errors twelve-fold."""
 
 
@@ -20,7 +20,7 @@ def orthogonalize(plan: Plan, matrix: Array, iterations: int) -> Array:
     plan.map(lambda x: row_sum(x * x), matrix, out=of_rows[:, None])
     plan.map(lambda x: 1 / np.maximum(np.sqrt(row_sum(x)), _LEAST_NORM), of_rows, out=total)
     x: Array = plan.map(np.multiply, matrix, total.reshape(()))
-    at_once = _MOST_ON_ONE_GRAM if max(x.shape) > _LONG * min(x.shape) else 1
+    at_once = _MOST_ON_ONE_GRAM[plan.precision] if max(x.shape) > _LONG * min(x.shape) else 1
     for done in range(0, iterations, at_once):
         count = min(at_once, iterations - done)
         if x.shape[0] >= x.shape[1]:

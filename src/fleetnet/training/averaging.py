@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
-from fleetnet.engine import Array, Plan, Values
+from fleetnet.engine import Array, Plan, TracedOnce
 from fleetnet.engine.batches import Backend, Batches, Span
 from fleetnet.model.network import Tensor
 from fleetnet.training.objective import Objective, RowScores
@@ -34,7 +34,7 @@ class WeightAverage:
     def plan(self, plan: Plan, span: Span, tensor: Tensor) -> None:
         """Plans the averaging of one of the learner's tensors, after its update."""
         average = self._average_of[tensor].values
-        plan.map(_towards, average, tensor.values, span.of_steps(self._shares), out=average)
+        plan.map(_TOWARDS, average, tensor.values, span.of_steps(self._shares), out=average)
 
     def statistics_pass(
         self, examples: Dataset, scores: RowScores, batch_size: int, backend: Backend
@@ -53,5 +53,4 @@ class WeightAverage:
         return Batches(rows, batch_size, plan_batch, network.dtype, backend)
 
 
-def _towards(average: Values, w: Values, share: Values) -> Values:
-    return average + share * (w - average)
+_TOWARDS = TracedOnce(lambda average, w, share: average + share * (w - average), 3)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
-from fleetnet.engine import Array, Plan, build
+from fleetnet.engine import Array, Plan, Precision, build
 from fleetnet.engine.batches import Backend, Batches, Span, spans
 from fleetnet.methods.optimizers import Optimizer
 from fleetnet.methods.penalties import Penalties
@@ -35,6 +35,7 @@ class Descent:
         batch_size: int,
         penalties: Penalties = Penalties(),  # noqa: B008
         weight_averaging: float = 0.0,
+        precision: Precision = "full",
         seed: int = 0,
         backend: Backend = Backend(),  # noqa: B008
         sums_gradients: bool = False,
@@ -63,9 +64,10 @@ class Descent:
         )
         self.scores = RowScores(rows, network.dtype)
         if self.batch_size <= _LARGEST_WHOLE_BATCH or network.needs_whole_batch:
-            self._pass = Batches(rows, self.batch_size, self._plan_step, network.dtype, backend).run
+            step, dtype = self._plan_step, network.dtype
+            self._pass = Batches(rows, self.batch_size, step, dtype, backend, precision).run
         else:
-            self._pass = self._pass_in_pieces(backend)
+            self._pass = self._pass_in_pieces(backend, precision)
         self._statistics = None
         if self._average and network.needs_whole_batch:
             self._statistics = self._average.statistics_pass(
@@ -119,14 +121,14 @@ class Descent:
         if self._average:
             self._average.plan(plan, span, tensor)
 
-    def _pass_in_pieces(self, backend: Backend) -> Callable[..., None]:
+    def _pass_in_pieces(self, backend: Backend, precision: Precision) -> Callable[..., None]:
         network, scores = self.learner.network, self.scores
         totals = [tensor.zeros() for tensor in network.trained]
         gradients = [
-            (span, Gradient(self.learner, self.examples, span.rows, backend, totals))
+            (span, Gradient(self.learner, self.examples, span.rows, backend, totals, precision))
             for span in spans(len(scores.order), self.batch_size)
         ]
-        plan = Plan(network.dtype)
+        plan = Plan(network.dtype, precision=precision)
         for tensor, total in zip(network.trained, totals, strict=True):
             self._plan_update(plan, Span(0, len(self._steps), 0, 0), tensor, total)
         update = build(plan, *backend)

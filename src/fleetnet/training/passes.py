@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fleetnet.data.dataset import Dataset
-from fleetnet.engine import Array, Plan
+from fleetnet.engine import Array, Plan, Precision
 from fleetnet.engine.batches import Backend, Batches, Span
 from fleetnet.model.scoring import Score
 from fleetnet.training.objective import Objective, RowScores
@@ -40,6 +40,7 @@ class Gradient:
         rows: int,
         backend: Backend,
         totals: Sequence[Array] | None = None,
+        precision: Precision = "full",
     ) -> None:
         network = objective.network
         self.totals = totals or [tensor.zeros() for tensor in network.trained]
@@ -52,7 +53,7 @@ class Gradient:
                 plan.map(np.add, total_of[tensor], part, out=total_of[tensor])
 
         piece = rows if network.needs_whole_batch else network.piece_size
-        self._batches = Batches(rows, piece, plan_batch, network.dtype, backend)
+        self._batches = Batches(rows, piece, plan_batch, network.dtype, backend, precision)
 
     def compute(self, order: Array, *entropy: int) -> None:
         self.scores.order[:] = order

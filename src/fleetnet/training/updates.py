@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fleetnet.engine import Array, Formula, Plan, Values, add_scaled, row_sum
+from fleetnet.engine import Array, Formula, Plan, TracedOnce, Values, add_scaled, row_sum
 from fleetnet.engine.batches import Span
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.optimizers import SGD, Muon, Optimizer
@@ -48,6 +48,7 @@ class Updates:
         self.coefficients = {name: np.zeros(steps, network.dtype) for name in names}
         self._descent = np.zeros(steps, network.dtype)
         self._held: dict[str, Values] = {}
+        self._formulas: dict[tuple[object, ...], Formula] = {}
 
     def prepare(self, clock: Clock) -> float:
         """Sets up an epoch, and returns the learning rate that it starts with."""
@@ -117,6 +118,7 @@ class Updates:
         kept = state if total is None else [*state, total]
         metered = (penalties.l1 or penalties.l2) and tensor in self._penalty_of
         meters = [self._penalty_of[tensor][:, None]] if metered else []
+        optimizer, is_pruned = self.optimizer, tensor.mask is not None
 
         def update(w: Values, g: Values, mask: Values, *rest: Values) -> Values:
             share, l1, l2, *others = rest
@@ -126,24 +128,19 @@ class Updates:
                 sums[-1] += share * l1 * row_sum(abs(w)) if penalties.l1 else 0
                 sums[-1] += share * l2 * 0.5 * row_sum(w * w) if penalties.l2 else 0
             g = penalties.gradient(g, w, l1, l2)
-            g = g if tensor.mask is None else g * mask
+            g = g * mask if is_pruned else g
             if total is not None:
                 sums[0] += g
-            result = rule(self.optimizer.with_coefficients(now), w, g, *before)
+            result = rule(optimizer.with_coefficients(now), w, g, *before)
             w, *after = result if isinstance(result, tuple) else (result,)
-            return (w if tensor.mask is None else w * mask), *after, *sums
+            return (w * mask if is_pruned else w), *after, *sums
 
         columns = [self._shares, *self.strengths, *(self.coefficients[name] for name in names)]
-        plan.map(
-            update,
-            tensor.values,
-            gradient,
-            1.0 if tensor.mask is None else tensor.mask,
-            *map(span.of_steps, columns),
-            *kept,
-            *meters,
-            out=[out, *kept, *meters],
-        )
+        mask = 1.0 if tensor.mask is None else tensor.mask
+        inputs = tensor.values, gradient, mask, *map(span.of_steps, columns), *kept, *meters
+        if (kind := (rule, tensor.declared.is_weight, is_pruned)) not in self._formulas:
+            self._formulas[kind] = TracedOnce(update, len(inputs))
+        plan.map(self._formulas[kind], *inputs, out=[out, *kept, *meters])
 
 
 def _hidden_matrices(network: Network) -> list[Tensor]:

@@ -16,7 +16,7 @@ from fleetnet.engine.arrays import Array, Operand, Shape, address, memory_of, ov
 from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges
 from fleetnet.engine.compiled.memory import buffer_key
 from fleetnet.engine.formulas import Values, copy, evaluate, trace
-from fleetnet.engine.operations import Map, Operation, Product
+from fleetnet.engine.operations import Lookup, Map, Operation, Product
 from fleetnet.engine.plan import Plan
 
 _MOST_OPERANDS = 12
@@ -30,6 +30,8 @@ class Accumulation(Map):
 
 
 def fuse(plan: Plan, operations: list[Operation]) -> list[Operation | Parts]:
+    if all(len(op.writes[0].shape) <= 2 or isinstance(op, Lookup) for op in operations):
+        return list(operations)
     joined: list[Operation] = []
     for operation in operations:
         if joined and (both := _joined(joined[-1], operation)):

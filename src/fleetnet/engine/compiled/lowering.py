@@ -4,7 +4,6 @@ Kernels trust their arguments, so types, strides and bounds are checked here. Ro
 change after lowering, are clamped by the kernels that read them.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -31,10 +30,10 @@ from fleetnet.engine.compiled.kernels import (
     resample,
     sparse,
 )
-from fleetnet.engine.compiled.kernels.map import AXES, map_kernel
+from fleetnet.engine.compiled.kernels.map import map_kernel
+from fleetnet.engine.compiled.map_loops import map_loops
 from fleetnet.engine.compiled.memory import Lowered, Memory, Routine, require
 from fleetnet.engine.compiled.processor import VECTOR_BYTES
-from fleetnet.engine.formulas import Extent
 from fleetnet.engine.operations import (
     Gather,
     GatherSparse,
@@ -64,22 +63,20 @@ class Lowering(Memory):
         for operand in operation.writes:
             memory = memory_of(operand)
             require(memory.flags.writeable and memory.size > 0, "an output is read-only or empty")
-        return (
-            list(operation.calls(self))
-            if isinstance(operation, Routine)
-            else [self._call(operation)]
-        )
+        if hasattr(operation, "calls"):  # much faster than asking whether it is a Routine
+            return list(operation.calls(self))
+        return [self._call(operation)]
 
     def _call(self, operation: Operation) -> Lowered:
         match operation:
+            case Map():
+                return self._map(operation)
             case Product(a=SparseRows() as a):
                 return self._sparse_product(operation, a)
             case Product(a=np.ndarray() as a) if self._is_narrow(operation, a):
                 return self._narrow_product(operation, a)
             case Product(a=np.ndarray() as a):
                 return self._product(operation, a)
-            case Map():
-                return self._map(operation)
             case Gather():
                 return self._gather(operation)
             case GatherSparse():
@@ -158,40 +155,14 @@ class Lowering(Memory):
         return 0 if op.accumulate else self.row_or_zeros(op.bias, op.shape[-1])
 
     def _map(self, op: Map) -> Lowered:
-        operands = [*(op.inputs[index] for index in op.trace.inputs), *op.outputs]
-        extents = tuple(_extent(operand, op.shape) for operand in operands)
-        for operand, extent in zip(operands, extents, strict=True):
-            if extent == "element":
-                self.require_rows(operand)
-        for output in op.outputs:
-            is_whole = prod(output.shape[:-1]) == prod(op.shape[:-1])
-            require(is_whole or isinstance(op, Accumulation), "an output is too small")
-        strides = [_broadcast_strides(operand, op.shape) for operand in operands]
-        lengths, strides = self._merge_axes(op, extents, strides)
-        require(len(lengths) <= AXES, f"a formula can run over at most {AXES} axes")
-        near = len(lengths) == 1 or all(abs(along[-2]) < 2**28 for along in strides)
-        require(near or not op.trace.reduces, "rows are too far apart for 32-bit indices")
-        missing = AXES - len(lengths)
-        words = [1] * missing + lengths
-        for operand, along in zip(operands, strides, strict=True):
-            words += [*self._stepped(operand, self.dtype), *[0] * missing, *along[:-1]]
-        return compiled(map_kernel, self.real, op.trace, extents), words
-
-    def _merge_axes(
-        self, op: Map, extents: Sequence[Extent], strides: list[list[int]]
-    ) -> tuple[list[int], list[list[int]]]:
-        """Joins neighbouring axes that every operand steps through evenly, to lengthen loops."""
-        lengths = list(op.shape)
-        for along, extent in zip(strides, extents, strict=True):
-            along[-1] = self.dtype.itemsize if extent == "element" else 0
-        for axis in reversed(range(len(lengths) - 1)):
-            joins_rows = op.trace.reduces and axis == len(lengths) - 2
-            even = all(along[axis] == along[axis + 1] * lengths[axis + 1] for along in strides)
-            if lengths[axis] == 1 or (even and not joins_rows):
-                lengths[axis : axis + 2] = [lengths[axis] * lengths[axis + 1]]
-                for along in strides:
-                    del along[axis]
-        return lengths, strides
+        operands = (*op.reads, *op.outputs)
+        views = tuple((x.shape, x.strides) for x in operands)
+        whole_outputs = 0 if isinstance(op, Accumulation) else len(op.outputs)
+        loops = map_loops(op.shape, views, whole_outputs, op.trace.reduces, self.dtype.itemsize)
+        words = [*loops.lengths]
+        for operand, strides in zip(operands, loops.strides, strict=True):
+            words += self._stepped(operand, self.dtype) + strides
+        return compiled(map_kernel, self.real, op.trace, loops.extents), words
 
     def _gather(self, op: Gather) -> Lowered:
         source = op.source
@@ -326,17 +297,6 @@ class Lowering(Memory):
         if column_stride == itemsize or row_stride == itemsize:
             return row_stride, column_stride
         return (row_stride, itemsize) if array.shape[1] == 1 else None
-
-
-def _extent(operand: Operand, shape: Shape) -> Extent:
-    if operand.ndim == 0:
-        return "scalar"
-    return "row" if operand.strides[-1] == 0 or operand.shape[-1] < shape[-1] else "element"
-
-
-def _broadcast_strides(operand: Operand, shape: Shape) -> list[int]:
-    own = [0 if n == 1 else step for n, step in zip(operand.shape, operand.strides, strict=True)]
-    return [0] * (len(shape) - operand.ndim) + own
 
 
 @lru_cache(maxsize=128)

@@ -4,7 +4,6 @@ Only shapes decide, never the number of threads, so that one seed gives the same
 """
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 from typing import Any, TypeAlias
@@ -15,6 +14,7 @@ from fleetnet.engine.arrays import Array, SparseRows, memory_of
 from fleetnet.engine.compiled.convolution.choice import operations_for
 from fleetnet.engine.compiled.cutting import MOST_PARTS, Parts, even_edges, row_edges, sum_of_parts
 from fleetnet.engine.compiled.fusion import fuse
+from fleetnet.engine.compiled.integer_products import in_integers_if_faster
 from fleetnet.engine.compiled.memory import Routine, buffer_key
 from fleetnet.engine.formulas import Values, add_scaled, row_sum
 from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation, Product
@@ -33,7 +33,8 @@ def live_operations(plan: Plan) -> list[Operation]:
     needed: set[int] = set()
     live: list[Operation] = []
     for operation in reversed(plan.operations):
-        if any(not plan.is_temporary(x) or buffer_key(x) in needed for x in operation.writes):
+        written = map(buffer_key, operation.writes)
+        if any(key in needed or key not in plan.temporaries for key in written):
             if isinstance(operation, GatherSparse):
                 operation = replace(operation, paired=buffer_key(operation.out.T) in needed)
             needed.update(map(buffer_key, operation.reads))
@@ -41,11 +42,11 @@ def live_operations(plan: Plan) -> list[Operation]:
     return live[::-1]
 
 
-def private_buffers(plan: Plan, operations: Iterable[Operation]) -> set[int]:
+def private_buffers(plan: Plan, operations: list[Operation]) -> set[int]:
     """The temporaries that are written once and read once."""
-    uses = Counter(buffer_key(x) for op in operations for x in (*op.reads, *op.writes))
-    written = (x for op in plan.operations for x in op.writes if plan.is_temporary(x))
-    return {key for key in map(buffer_key, written) if uses[key] == 2}
+    written = [buffer_key(x) for op in operations for x in op.writes]
+    uses = Counter(written + [buffer_key(x) for op in operations for x in op.reads])
+    return {key for key in written if uses[key] == 2 and key in plan.temporaries}
 
 
 def rewrite(plan: Plan, operations: list[Operation], private: set[int]) -> list[Item]:
@@ -111,6 +112,7 @@ def _as_dot_products(plan: Plan, op: Product, a: Array) -> list[Item]:
 
 def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     """A long sum into a small result is made in parts, or threads would have nothing to share."""
+    op = in_integers_if_faster(op) if plan.precision == "int16" else op
     lead, (inner, columns) = op.out.ndim - 1, op.b.shape
     rows, length = prod(op.shape[:-1]), a.shape[lead]
     by_rows = _sums_over_rows(a, lead)
@@ -131,7 +133,7 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
         return [op]
     partial = [plan.array(op.shape) for _ in edges[1:]]
     products = [
-        Product(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
+        type(op)(out, a[(slice(None),) * lead + (slice(i, j),)], op.b[i * run : j * run], bias)
         for out, i, j, bias in zip(partial, edges, edges[1:], [op.bias] + [None] * count)  # noqa: B905
     ]
     return [Parts(products), *sum_of_parts(partial, op.out)]

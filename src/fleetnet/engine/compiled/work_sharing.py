@@ -54,8 +54,9 @@ class WorkSharing:
             self._add(self._share(group))
         if self.assignments:
             self.assignments[0].waits = True
-        temporary = {buffer_key(x) for op in operations for x in op.writes if plan.is_temporary(x)}
-        if divided := temporary & self._ever_by_columns:
+        if self._ever_by_columns:
+            written = {buffer_key(x) for op in operations for x in op.writes}
+            divided = written & self._ever_by_columns & plan.temporaries.keys()
             shares = [[t.operation for t in self.assignments if t.lane == i] for i in range(lanes)]
             separate(shares, divided)
 
