@@ -44,7 +44,8 @@ def holds_predictions(path: Path, model: Model, kept: Collection[str]) -> bool:
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         header = next(csv.reader(file.read(_LONGEST_HEADER).splitlines()), [])
     header = list(dropwhile(_REMARK.fullmatch, reversed(header)))
-    answers = list(takewhile(_ANSWER.fullmatch, header))
+    named = {f"prediction_{name}" for name in model.task.output_names}
+    answers = list(takewhile(lambda name: name in named or _ANSWER.fullmatch(name), header))
     if not any(name.startswith("prediction") for name in answers):
         return False
     others = set(header) - {*answers, "file"}

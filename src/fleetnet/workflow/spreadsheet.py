@@ -1,7 +1,7 @@
 """Predictions as named columns, and columns as a CSV file."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,18 @@ from fleetnet.files import write_atomically
 
 
 def prediction_columns(
-    predicted: Array, probabilities: Array | None, classes: Array | None
+    predicted: Array, probabilities: Array | None, classes: Array | None, names: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """Several outputs without labels are numbered from 0."""
+    """`names` are those of several outputs, which are otherwise numbered from 0."""
     if predicted.dtype == bool:  # spelt as in the names of the probabilities
         predicted = predicted.astype(str)
     if predicted.ndim == 1:
         columns = {"prediction": predicted}
     else:
-        columns = {f"prediction_{place}": column for place, column in enumerate(predicted.T)}
+        pairs = zip(names or range(predicted.shape[1]), predicted.T, strict=True)
+        columns = {f"prediction_{name}": column for name, column in pairs}
     if probabilities is not None:
-        labels = range(probabilities.shape[1]) if classes is None else classes.tolist()
+        labels = (names or range(probabilities.shape[1])) if classes is None else classes.tolist()
         pairs = zip(labels, probabilities.T, strict=True)
         columns |= {f"probability_{label}": column for label, column in pairs}
     return columns
