@@ -1,6 +1,7 @@
 """Which columns a model leans on."""
 
 from collections.abc import Collection
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from fleetnet.data.arrays import is_sparse, require_same_length
 from fleetnet.data.dataset import Dataset
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.model.member import scorer_of_mean
 from fleetnet.model.model import Matrices, Model, as_model
 
 _SHORTLIST = 100
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 4096
+"""Enough to keep several threads busy."""
 
 
 def permutation_importance(
@@ -47,22 +50,23 @@ def permutation_importance(
     if unknown := [name for name in columns or () if name not in names]:
         raise InputError(f"The model uses no column {unknown[0]!r}: leave it out of columns.")
 
-    def score() -> float:
-        loss, error = model.score(matrices, targets, weights)
-        return error if model.task.name == "regression" else loss
+    def shuffled(inputs: Any, name: str | None, order: Array) -> Array:
+        """The rows are encoded once, and all the features of a column are shuffled together."""
+        matrix = matrices[inputs].copy()
+        if name is not None and (part := features[inputs].get(name)):
+            matrix[:, part] = matrix[order, part]
+        return matrix
 
-    whole, rises = score(), {}
-    for name in names if columns is None else columns:
-        # The rows are encoded once, and all the features of a column are shuffled together.
-        views = [matrices[k][:, parts[name]] for k, parts in features.items() if name in parts]
-        intact, rises[name] = [view.copy() for view in views], np.empty(repeats)
-        for repeat, order in enumerate(orders):
-            for view, values in zip(views, intact, strict=True):
-                view[...] = values[order]
-            rises[name][repeat] = score() - whole
-        for view, values in zip(views, intact, strict=True):
-            view[...] = values
-    return rises
+    chosen = list(names if columns is None else columns)
+    trials = [(None, orders[0]), *product(chosen, orders)]
+    scorer, step, scores = scorer_of_mean(model.members), max(1, _ROWS_AT_ONCE // len(sample)), []
+    for start in range(0, len(trials), step):
+        some = trials[start : start + step]
+        batch = {k: np.vstack([shuffled(k, *trial) for trial in some]) for k in matrices}
+        parts = np.split(model.mean_outputs(batch), len(some))
+        scores += [scorer(outputs, targets, weights) for outputs in parts]
+    whole, *others = (x.error if model.task.name == "regression" else x.loss for x in scores)
+    return dict(zip(chosen, np.reshape(others, (-1, repeats)) - whole, strict=True))
 
 
 def influential_columns(model: Model, data: Dataset, count: int, budget: int) -> list[str]:
