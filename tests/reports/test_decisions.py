@@ -73,7 +73,7 @@ def test_curves_and_thresholds_are_scikit_learns_for_the_rare_class(share, colum
     np.testing.assert_allclose(curve.get_xydata()[:0:-1].T, [recalls[:-1], precisions[:-1]])
     np.testing.assert_allclose(point.get_xydata(), [[recall, precision]])
 
-    parts = answers(p, np.arange(400), None, None, None)
+    parts = answers(p, np.arange(400))
     table = next(part for part in parts if part.title == "At each threshold")
     (row,) = (row for row in table.rows if row[0] == "0.4 (in use)")
     assert row[2:4] == [f"{precision:.1%}", f"{recall:.1%}"]
@@ -149,3 +149,19 @@ def test_unlike_members_are_listed_and_their_losses_are_not_mixed(report, prices
     errors = prices.history.valid_error[-1], np.mean([h.valid_error[-1] for h in other.histories])
     wanted = prices.history.valid_loss[-1], 0.75 * errors[0] + 0.25 * errors[1]
     assert model_validation(model) == pytest.approx(wanted)
+
+
+def test_each_quantile_is_checked_on_the_test_rows(report):
+    model = fn.train(replace(RECIPE, loss=fn.Quantile((0.1, 0.5, 0.9)), epochs=3), TABLE, PRICE)
+    shares = (PRICE[:, None] <= model.predict(TABLE)).mean(axis=0)
+    rows = report(model, test=(TABLE, PRICE)).table("Quantiles")
+    assert [row[1] for row in rows] == [f"{share:.1%}" for share in shares]
+
+
+def test_targets_with_gaps_are_scored_one_by_one(report):
+    y = pl.DataFrame({"price": PRICE, "size": np.where(NOISE > 0, SIZE / 1000, np.nan)})
+    model = fn.train(replace(RECIPE, epochs=3), TABLE, y)
+    page = report(model, test=(TABLE, y))
+    wanted = np.nanmean((model.predict(TABLE)[:, 1] - y["size"].to_numpy()) ** 2) ** 0.5
+    assert ["size", "RMSE", f"{wanted:.4g}"] in [row[:3] for row in page.table("Scores")]
+    assert "nan" not in {cell for row in page.table("Worst mistakes") for cell in row}

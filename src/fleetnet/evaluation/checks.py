@@ -7,6 +7,7 @@ import numpy as np
 
 from fleetnet.data.copies import count_repeated
 from fleetnet.data.dataset import Dataset, Parts
+from fleetnet.data.gaps import column_means
 from fleetnet.evaluation.estimates import Assessment
 from fleetnet.evaluation.statistics import wilson
 from fleetnet.model.leaks import check_for_target_copies
@@ -41,15 +42,15 @@ def check_for_drift(model: Model, test: Assessment) -> None:
     """For test rows that are later than the others, or came from elsewhere."""
     if (valid := model_validation(model)) is None:
         return
-    p, usual = test.predictions, valid.error
+    p, usual = test.predictions.central, valid.error
     p = replace(p, task=replace(p.task, threshold=None))  # validation knew no threshold
     error = p.task.error(float(np.average(p.row_errors, weights=p.weights)))
     if p.task.name == "regression":
-        bias = np.average(p.outputs - p.targets, axis=0, weights=p.weights)
-        is_biased = np.mean(bias**2) > error**2 / 4
+        bias = column_means(p.outputs - p.targets, p.weights)
+        is_biased = np.nanmean(bias**2) > error**2 / 4
         drifts = error > usual * (_BIASED_DRIFT if is_biased else _DRIFT)
-        drifts &= error > 0.05 * float(p.targets.std())
-        side = f", and the predictions are too {'high' if bias.sum() > 0 else 'low'}" * bool(
+        drifts &= error > 0.05 * float(np.nanstd(p.targets))
+        side = f", and the predictions are too {'high' if np.nansum(bias) > 0 else 'low'}" * bool(
             is_biased
         )
         figures = f"{error:.3g} on the test rows but {usual:.3g} on validation rows{side}"

@@ -39,7 +39,8 @@ def column_effects(
     table, columns = schema.align(as_table(data.X)), {x.name: x for x in schema.used}
     trials: dict[str, tuple[str, Any, Array]] = {}
     for name in names:
-        if len(trials) < count and columns[name].kind in _KINDS and (own := table.match(name)):
+        can_vary = name in columns and columns[name].kind in _KINDS
+        if len(trials) < count and can_vary and (own := table.match(name)):
             cells = table.column(own)
             column = columns[name].suited_to(cells, table, Evidence)
             values, examples = _examples(column, cells)

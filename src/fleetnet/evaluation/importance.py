@@ -23,6 +23,7 @@ def permutation_importance(
     X: Any,
     y: Any = None,
     *,
+    sample_weight: Any = None,
     repeats: int = 5,
     rows: int = 2000,
     seed: int = 0,
@@ -36,7 +37,8 @@ def permutation_importance(
     """
     if repeats < 1 or rows < 2:
         raise InputError("Permutation importance needs at least one repeat, and two rows.")
-    model, data = as_model(model), Dataset.of(X, y).without_weightless_rows().compact()
+    model, data = as_model(model), Dataset.of(X, y, sample_weight)
+    data = data.without_weightless_rows().compact()
     encoded, random = model.matrices(data.X), np.random.default_rng(seed)
     require_same_length(encoded[model.inputs], data.y)
     sample = random.choice(data.count, min(data.count, rows), replace=False)

@@ -80,7 +80,7 @@ def percent_axes(ax: Axes) -> None:
 
 def label_names(task: Task) -> Sequence[Any]:
     """A name for each column of the predictions."""
-    return task.classes.tolist() if isinstance(task, Classification) else range(task.outputs)
+    return task.classes.tolist() if isinstance(task, Classification) else task.output_names
 
 
 def legend_above(ax: Axes, *entries: Any, columns: int = 3) -> None:

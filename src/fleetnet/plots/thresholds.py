@@ -10,6 +10,7 @@ from fleetnet.data.tasks import Classification, MultiLabel, class_numbers
 from fleetnet.engine import Array
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.evaluation.ranking import ranking_scores
+from fleetnet.methods.thresholds import Confusion, confusions
 from fleetnet.plots.canvas import (
     GREY,
     INK,
@@ -35,31 +36,17 @@ class Rates(NamedTuple):
     """Of the rows that should not be flagged."""
 
     @classmethod
-    def of(cls, hits: Array, misses: Array, positive: Array, weights: Array) -> Self:
-        """`hits` and `misses` weigh the flagged rows that are positive, and those that are not."""
+    def of(cls, c: Confusion) -> Self:
         with np.errstate(invalid="ignore"):
-            return cls(
-                (hits + misses) / weights.sum(),
-                hits / (hits + misses),
-                hits / weights[positive].sum(),
-                misses / weights[~positive].sum(),
-            )
+            flagged = c.tp + c.fp
+            return cls(flagged / sum(c), c.tp / flagged, c.tp / (c.tp + c.fn), c.fp / (c.fp + c.tn))
 
 
 def rates(p: Predictions, column: int, flagged: Array) -> Rates:
     """For one class or label, if those rows are flagged as having it."""
-    positive, weights = truth_of(p, column)
-    return Rates.of(
-        weights @ (flagged & positive), weights @ (flagged & ~positive), positive, weights
-    )
-
-
-def rates_at_every_threshold(p: Predictions, column: int) -> Rates:
-    positive, weights = truth_of(p, column)
-    order = np.argsort(-p.outputs[:, column])
-    ends = np.flatnonzero(np.diff(p.outputs[order, column], append=-1))  # ties go together
-    hits, misses = (np.cumsum((weights * rows)[order])[ends] for rows in (positive, ~positive))
-    return Rates.of(hits, misses, positive, weights)
+    positive, weights = _truth(p, column)
+    tn, fn, fp, tp = np.bincount(2 * flagged + positive, weights, minlength=4)
+    return Rates.of(Confusion(tp, fp, fn, tn))
 
 
 def followed(p: Predictions) -> list[int]:
@@ -113,8 +100,9 @@ def _curves(
 ) -> None:
     names, flagged, chosen = label_names(p.task), decided(p), []
     for column, colour in zip(followed(p), SERIES, strict=False):
-        x, y = point(rates_at_every_threshold(p, column))
-        positive, weights = truth_of(p, column)
+        positive, weights = _truth(p, column)
+        _, outcomes = confusions(positive, p.outputs[:, column], weights)
+        x, y = (shares[-2::-1] for shares in point(Rates.of(outcomes)))  # from the surest row on
         areas = ranking_scores(positive[:, None], p.outputs[:, [column]], weights)
         area = areas.roc_auc if is_roc else areas.average_precision
         ax.plot(
@@ -132,7 +120,7 @@ def _curves(
     percent_axes(ax)
 
 
-def truth_of(p: Predictions, column: int) -> tuple[Array, Array]:
+def _truth(p: Predictions, column: int) -> tuple[Array, Array]:
     """Which rows have a class or a label, and their weights: zero where the label is a gap."""
     weights = np.ones(len(p)) if p.weights is None else p.weights.astype(float)
     if isinstance(p.task, MultiLabel):

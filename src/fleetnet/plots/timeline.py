@@ -28,7 +28,7 @@ _MOST_STRETCHES, _LEAST_ROWS = 24, 30
 
 def error_over_time(scored: Scored, time: Any, *, ax: Axes | None = None) -> Axes:
     """The error in stretches of time with about equal rows and, in regression, its mean sign."""
-    p = predictions_of(scored)
+    p = predictions_of(scored).central
     if (times := per_row(time, len(p), "time")) is None:
         raise InputError("error_over_time needs a time for each row.")
     ax, stretches = axes(ax), _stretches(times, rows_with_weight(np.arange(len(p)), p.weights))

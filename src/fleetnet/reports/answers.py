@@ -1,12 +1,13 @@
 """The part of a report that shows how held-out rows were answered."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fleetnet import plots
-from fleetnet.data.tasks import Classification, MultiLabel
+from fleetnet.data.tasks import Classification, MultiLabel, Regression
 from fleetnet.engine import Array
 from fleetnet.evaluation.predictions import Predictions
 from fleetnet.plots.canvas import label_names
@@ -15,6 +16,7 @@ from fleetnet.plots.pictures import worst_rows
 from fleetnet.plots.thresholds import decided, followed, rates, threshold_of
 from fleetnet.reports.mistakes import WORST, CellsOf, worst_mistakes
 from fleetnet.reports.page import Plot, TableFigure
+from fleetnet.reports.ranges import quantile_coverage
 
 _MANY_CLASSES = 15
 _MOST_OUTPUTS = 3
@@ -22,7 +24,12 @@ _THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 def answers(
-    p: Predictions, numbers: Array, cells: CellsOf | None, images: Any, times: Array | None
+    p: Predictions,
+    numbers: Array,
+    cells: CellsOf | None = None,
+    images: Any = None,
+    times: Array | None = None,
+    intervals: Sequence[TableFigure] = (),
 ) -> list[Plot | TableFigure]:
     """`numbers` name the predictions' rows. `images` are the inputs, if they are pictures."""
     if isinstance(p.task, Classification):
@@ -30,7 +37,7 @@ def answers(
     elif isinstance(p.task, MultiLabel):
         parts = [*_curves(p), _labels(p), _reliability(p)]
     else:
-        parts = _numbers(p)
+        parts = [*_numbers(p), *quantile_coverage(p), *intervals]
     if images is None or not isinstance(p.task, Classification):
         parts.append(worst_mistakes(p, numbers, cells))
     elif len(worst_rows(p, 1)):
@@ -130,9 +137,10 @@ def _confusions(counts: Array, classes: Array) -> TableFigure:
 
 
 def _numbers(p: Predictions) -> list[Plot | TableFigure]:
+    assert isinstance(p.task, Regression)
     names, parts = label_names(p.task), list[Plot | TableFigure]()
-    for output, name in enumerate(names[:_MOST_OUTPUTS]):
-        which = f": {name}" if len(names) > 1 else ""
+    for output in [p.task.middle] if p.levels else range(min(len(names), _MOST_OUTPUTS)):
+        which = f": {names[output]}" if len(names) > 1 else ""
         fit, left = (partial(f, p, output) for f in (plots.predicted_against_true, plots.residuals))
         parts += [
             Plot(f"Predicted against true{which}", fit, "A perfect model would lie on the line."),

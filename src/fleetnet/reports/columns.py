@@ -82,10 +82,11 @@ def _effects(model: Model, data: Dataset, p: Predictions, names: list[str]) -> S
     if not effects:
         return Section("", [])
     is_regression, labels = p.task.name == "regression", label_names(p.task)
-    outputs = [0] if is_regression else followed(p)
-    if is_regression:
-        what = "prediction" if p.task.outputs == 1 else f"prediction for output {labels[0]}"
+    if is_regression:  # several targets would need a scale each
+        outputs = list(range(len(p.levels) or 1))
+        what = "prediction" if len(outputs) == len(labels) else f"prediction of “{labels[0]}”"
     else:
+        outputs = followed(p)
         what = f"probability of “{labels[outputs[0]]}”" if len(outputs) == 1 else "probabilities"
     every = np.concatenate([effect.means[:, outputs] for effect in effects])
     draw = partial(effect_curves, limits=(every.min(), every.max()), percent=not is_regression)

@@ -42,7 +42,7 @@ def cells_of(model: Model, data: Dataset, names: Sequence[str]) -> CellsOf:
 
 
 def worst_mistakes(p: Predictions, numbers: Array, cells: CellsOf | None) -> TableFigure:
-    places, answers = (_furthest if p.task.name == "regression" else _surest)(p)
+    places, answers = (_furthest if p.task.name == "regression" else _surest)(p.central)
     shown = cells(places) if cells else {}
     header = ["Row", *answers, *shown]
     rows = list(zip(numbers[places], *answers.values(), *shown.values(), strict=True))
@@ -87,7 +87,7 @@ def _furthest(p: Predictions) -> tuple[Array, dict[str, Any]]:
     places, outputs = _largest(abs(residuals) / np.where(usual > 0, usual, 1))
     decimals = np.clip(2 - np.floor(np.log10(np.where(usual > 0, usual, 1))), 0, 12).astype(int)
     figures = {"True": p.targets, "Predicted": p.outputs, "Residual": residuals}
-    named = {"Output": [label_names(p.task)[j] for j in outputs]} if len(usual) > 1 else {}
+    named = {"Target": [label_names(p.task)[j] for j in outputs]} if len(usual) > 1 else {}
     return places, named | {
         name: [f"{x[i, j]:,.{decimals[j]}f}" for i, j in zip(places, outputs, strict=True)]
         for name, x in figures.items()

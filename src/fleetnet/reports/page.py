@@ -103,4 +103,26 @@ class Page:
             matplotlib.rcdefaults()
             matplotlib.rcParams.update(_STYLE)
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            return render("report.html", **vars(self), title=title, metric_name=metric_name)
+            values = vars(self) | {"title": title, "metric_name": metric_name}
+            values["estimates"] = [x for x in self.estimates if "[" not in x.metric]
+            values["sections"] = [self._by_target(), *self.sections]
+            return render("report.html", **values)
+
+    def _by_target(self) -> Section:
+        """Each of several targets has scores of its own, under names such as "rmse[price]"."""
+        rows = []
+        for x in self.estimates:
+            metric, _, target = x.metric.partition("[")
+            linear = x.format(self.linear[x.metric].value) if x.metric in self.linear else ""
+            if target:
+                scores = x.format(x.value), linear, x.format(x.baseline)
+                rows.append([target[:-1], metric_name(metric), *scores])
+        header = [
+            "Target",
+            "Metric",
+            "Model",
+            "A linear model" if self.linear else "",
+            "A constant",
+        ]
+        table = TableFigure("Scores", header, rows, wide=True, words=2)
+        return Section("Each target", [table] if rows else [])

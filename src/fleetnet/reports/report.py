@@ -89,7 +89,7 @@ def _run(
 ) -> Page:
     part, given = ("validation", valid) if test is None else ("test", test)
     if found is None and given is not None:
-        found = assess(model, given, train_y=train and train.compact(with_inputs=False).y)
+        found = assess(model, given, train_y=train)
     judged = Judged.given(given, rows)
     warning = ""
     if found is None:
@@ -194,14 +194,15 @@ def _sweep(sweep: Sweep, train: Any, valid: Any, test: Any, rows: Any) -> Page:
 
 
 def _target(model: Model) -> dict[str, Any]:
-    name = model.encoder and model.encoder.schema.target
+    name = ", ".join(model.task.names or ()) or (model.encoder and model.encoder.schema.target)
     return {"Target": name} if name else {}
 
 
 def _facts(model: Model) -> dict[str, Any]:
     classes = "" if model.classes is None else f", {len(model.classes):,} classes"
     networks = f" in {len(model.networks)} networks" * (len(model.networks) > 1)
-    return _target(model) | {
+    facts = {
         "Task": f"{model.task.name}{classes}",
         "Parameters": f"{model.parameter_count:,}{networks}",
     }
+    return _target(model) | {name: fact for name, fact in facts.items() if fact}

@@ -26,7 +26,7 @@ _NEGLIGIBLE = 0.01
 """A change under this share of an untrained loss is none, however low the loss has come."""
 _OUTDONE = 1.1
 """How many times a linear model's loss the model's may be."""
-_LOSSES = {"log_loss": "log loss", "rmse": "RMSE", "mae": "MAE"}
+_LOSSES = {"pinball": "pinball loss", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE"}
 
 Estimates: TypeAlias = Mapping[str, Estimate]
 Kind: TypeAlias = Literal[
@@ -166,11 +166,10 @@ def _judge(recipe: Recipe, history: History, estimates: Estimates) -> Verdict:
 
 
 def _is_useless(recipe: Recipe, estimates: Estimates) -> bool:
-    # Quantiles and class weights bias the answers on purpose, and may lose to a constant's loss.
+    # Class weights and quantiles bias the answers on purpose, and may lose to a constant's loss.
     ranks = "roc_auc" in estimates and estimates["roc_auc"].value > 0.6
-    if ranks or isinstance(recipe.loss, Quantile):
-        return False
-    losses = [estimates[name] for name in _LOSSES if name in estimates]
+    names = ["pinball"] if isinstance(recipe.loss, Quantile) else _LOSSES
+    losses = [estimates[name] for name in names if name in estimates and not ranks]
     return bool(losses) and all(loss.value >= 0.99 * loss.baseline for loss in losses)
 
 
