@@ -24,6 +24,8 @@ from fleetnet.reports.trials import trials
 from fleetnet.reports.verdict import overruled, verdict_on
 from fleetnet.studies.results import CrossValidation, Sweep
 
+_ENOUGH_ROWS = 50
+"""On fewer, chance decides between the model and a linear one."""
 _GIVE_TEST = "Give test rows for one to quote."
 _ALL_TESTED = (
     "Every trial was scored on the test rows. The winner was chosen without them; "
@@ -106,7 +108,7 @@ def _run(
         "Training run",
         list(estimates.values()),
         "" if found is None else f"on {len(found.predictions):,} {part} rows",
-        verdict_on([model], estimates, linear),
+        verdict_on([model], estimates, linear if given and given.count >= _ENOUGH_ROWS else None),
         [
             *([] if found is None else held_out(f"The {part} rows", model, found, judged)),
             *sections.about(model, model),

@@ -81,7 +81,10 @@ def verdict_on(
             f"A linear model does better on these rows: its {_LOSSES[name]} is "
             f"{ours.format(theirs.value)}, against {ours.format(ours.value)}."
         )
-        return Verdict("outdone", reason, "Use the linear model, or try a smaller network.")
+        if found.kind == "still improving":
+            return Verdict("under-trained", f"{found.reason} {reason}", "Try more epochs.")
+        advice = "Try a smaller network, or a linear one: a recipe whose only layer is Output()."
+        return Verdict("outdone", reason, advice)
     if ours.value >= theirs.value:
         return found._replace(reason=f"{found.reason} A linear model does as well on these rows.")
     return found
