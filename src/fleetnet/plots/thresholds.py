@@ -105,6 +105,8 @@ def _curves(
         x, y = (shares[-2::-1] for shares in point(Rates.of(outcomes)))  # from the surest row on
         areas = ranking_scores(positive[:, None], p.outputs[:, [column]], weights)
         area = areas.roc_auc if is_roc else areas.average_precision
+        if np.isnan(area):  # every row has it, or none
+            continue
         ax.plot(
             np.append(0, x),
             np.append(0 if is_roc else y[0], y),
@@ -116,7 +118,7 @@ def _curves(
         chosen.append(point(rates(p, column, flagged[:, column])))
     threshold = threshold_of(p)
     name = " As predicted" if threshold is None else f" Threshold {threshold:.3g}"
-    ax.plot(*np.transpose(chosen), "o", color=INK, markerfacecolor="white", mew=1.5, label=name)
+    ax.plot(*np.reshape(chosen, (-1, 2)).T, "o", color=INK, mfc="white", mew=1.5, label=name)
     percent_axes(ax)
 
 

@@ -26,8 +26,10 @@ def cells_of(model: Model, data: Dataset, names: Sequence[str]) -> CellsOf:
     from fleetnet.data.columns.cells import spell  # Arrow is slow to load
     from fleetnet.data.columns.frames import as_table
 
-    def text(cell: Any) -> str:
-        whole = printable(spell(float(f"{cell:.12g}") if isinstance(cell, float) else cell))
+    def text(cell: Any, zone: str) -> str:
+        if isinstance(cell, float) and abs(cell) < 1e6:
+            cell = float(f"{cell:.8g}")
+        whole = printable(spell(cell)) + " UTC" * bool(cell and zone)
         return whole if len(whole) <= _LONGEST_CELL else f"{whole[: _LONGEST_CELL - 1]}…"
 
     def cells(places: Array) -> dict[str, list[str]]:
@@ -35,8 +37,8 @@ def cells_of(model: Model, data: Dataset, names: Sequence[str]) -> CellsOf:
         if not len(places):
             return {}
         table = model.encoder.schema.align(as_table(data.subset(data.rows[places]).compact().X))
-        found = filter(None, map(table.match, names[:_MOST_COLUMNS]))
-        return {name: list(map(text, table.column(name).to_list())) for name in found}
+        found = map(table.column, filter(None, map(table.match, names[:_MOST_COLUMNS])))
+        return {own.name: [text(cell, own.zone) for cell in own.to_list()] for own in found}
 
     return cells
 
