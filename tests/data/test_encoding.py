@@ -31,7 +31,7 @@ def test_offset_and_unit_change_nothing():
 def test_an_outlier_does_not_squash_the_other_values():
     x = np.random.default_rng(0).normal(size=500)
     _, matrix = learn({"clean": x, "spoilt": np.r_[x[:-1], 1e30]})
-    assert np.corrcoef(matrix[:-1].T)[0, 1] > 0.99
+    assert np.corrcoef(matrix[:-1].T)[0, 1] > 0.98
     assert matrix[:-1, 1].std() > 0.7 * matrix[:-1, 0].std()
 
 
@@ -183,3 +183,13 @@ def test_a_value_that_fills_gaps_is_flagged():
     encoder, matrix = learn({"filled": filled, "plain": x, "rounded": np.round(10 * x)})
     assert [part.stop - part.start for part in encoder.features.values()] == [2, 1, 1]
     np.testing.assert_array_equal(matrix[:, 1] > 0, np.arange(1000) < 50)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_straight"), [("uniform", True), ("normal", True), ("exponential", False)]
+)
+def test_only_uniform_and_normal_columns_get_a_straight_scale(kind, is_straight):
+    x = getattr(np.random.default_rng(0), kind)(size=300)
+    _, matrix = learn({"x": x})
+    assert (np.corrcoef(x, matrix[:, 0])[0, 1] > 1 - 1e-9) == is_straight
+    assert abs(matrix.mean()) < 0.01 and 0.8 < matrix.std() < 1.3

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from fleetnet.data.arrays import (
 from fleetnet.data.scaling import Scaling
 from fleetnet.engine import Array, Plan, Shape, Stream
 from fleetnet.errors import InputError
+from fleetnet.model.trend import Trend, clipped
 from fleetnet.notices import notify
 
 if TYPE_CHECKING:  # it imports Arrow, which only a table needs
@@ -51,6 +53,10 @@ class Inputs:
         if self.encoder is not None:
             return self.encoder.features
         return {str(place): slice(place, place + 1) for place in range(prod(self.shape))}
+
+    @cached_property
+    def trend(self) -> Trend | None:
+        return self.encoder and Trend.of(self.encoder)
 
     def matrix(self, X: Any, name: str = "X") -> Any:
         """X as a matrix with a row for each example. Its values are not checked."""
@@ -120,6 +126,8 @@ class Inputs:
         else:
             centre, spread = self.scaling or (np.zeros(width), np.ones(width))
             batch = plan.gather(matrix, rows, centre / unit, unit / spread)
+        if self.trend is not None:
+            batch = plan.map(clipped, batch, *map(plan.constant, (self.trend.low, self.trend.high)))
         return plan.reshape(batch, (*rows.shape, *self.shape))
 
 

@@ -28,18 +28,22 @@ def check_for_target_copies(inputs: Inputs, task: Task, data: Dataset) -> None:
     with muted():
         X, y = np.asfortranarray(inputs.matrix(X)), task.encode(y)
     targets = y.T if task.name == "regression" else [class_numbers(y)]
+    targets = targets[:1] if getattr(task, "levels", ()) else targets  # quantiles repeat it
     # A trend makes any date tell the target, and yet the date is known beforehand.
     columns = inputs.encoder.schema.used if inputs.encoder else ()
     exempt = {data.names.time, *(column.name for column in columns if column.kind == "date")}
     if inputs.encoder:  # what was learnt from these very targets would seem to be a copy of them
         X[:, inputs.encoder.supervised] = 0
     for target in targets if len(targets) <= _MOST_TARGETS else ():
-        measure = _Unexplained(target, is_ordered=task.name == "regression")
+        rows = np.flatnonzero(target == target)  # one of several targets may have gaps
+        if len(rows) < _LEAST_ROWS:
+            continue
+        measure = _Unexplained(target[rows], is_ordered=task.name == "regression")
         for (name, part), own in zip(features.items(), inputs.names or features, strict=True):
             if (
                 name not in exempt
                 and X[:, part].any()
-                and measure(X[:, part]) < _MOST_UNEXPLAINED[task.name]
+                and measure(X[rows, part]) < _MOST_UNEXPLAINED[task.name]
             ):
                 message = (
                     "this column alone gives the target almost exactly. Unless it is known before "

@@ -124,6 +124,7 @@ def as_examples(data: Dataset, inputs: Inputs, task: Task, part: PartName = "val
     require_names(data.names.columns, inputs.names, f"the {word} X")
     with muted():
         matrix = inputs.matrix(data.X, f"the {word} X")
+    task.require_order(data.names.targets)
     targets = task.encode(data.y, f"the {word} y")
     require_same_length(matrix, targets, f"The {word} X and y")
     require_finite(matrix, f"The {word} X")

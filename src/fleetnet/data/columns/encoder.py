@@ -1,18 +1,21 @@
 """Turns a table into a matrix for a network, in a way that is learnt from training rows alone."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple, Self, TypeAlias, get_args
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fleetnet.data.arrays import chunks
 from fleetnet.data.columns.cells import Coded
 from fleetnet.data.columns.cross_fitting import Folds
-from fleetnet.data.columns.features import Categories, Lookup, Pair, Scale, Vocabulary, learn_scales
-from fleetnet.data.columns.frames import as_table
-from fleetnet.data.columns.schema import Schema
+from fleetnet.data.columns.drift import Histogram, notify_of_drift
+from fleetnet.data.columns.features import Categories, Lookup, Pair, Scale, learn_scales
+from fleetnet.data.columns.frames import as_record, as_table
+from fleetnet.data.columns.schema import Reading, Schema
+from fleetnet.data.columns.spellings import unusual_spellings
+from fleetnet.data.columns.storage import Feature, restore_features, store_features
 from fleetnet.data.columns.table import Key, counted, listing
 from fleetnet.data.columns.target_statistics import (
     cross_fit_again,
@@ -20,12 +23,10 @@ from fleetnet.data.columns.target_statistics import (
     learn_statistics,
 )
 from fleetnet.data.columns.text import Words
-from fleetnet.data.columns.types import Category, LeftOut, Values
+from fleetnet.data.columns.types import Category, Column, LeftOut
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
-from fleetnet.notices import notify
-
-Feature: TypeAlias = Scale | Categories | Lookup | Pair | Words
+from fleetnet.notices import Notice, notify
 
 
 class Placed(NamedTuple):
@@ -44,7 +45,10 @@ class Encoder:
     """The features of each column in use, in the order of the matrix."""
     ignored: tuple[str, ...] = ()
     rows: int = 0
-    """How many it was learnt from."""
+    """How many it was learnt from. Format 1 did not say."""
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+    spellings: dict[str, list[str]] = field(default_factory=dict)
+    """For export: how training's rows spelt some of the categories."""
 
     @classmethod
     def learn(
@@ -74,7 +78,7 @@ class Encoder:
         columns: dict[str, list[Feature]] = {column.name: [] for column in schema.used}
         parts: dict[Feature, Array] = {}
         categories: dict[str, Coded] = {}
-        many_valued = []
+        many_valued, histograms = [], {}
 
         def add(name: str, feature: Feature, values: Any, own: Array | None = None) -> None:
             columns[name].append(feature)
@@ -87,17 +91,14 @@ class Encoder:
             for note in notes:
                 if note.kind == "unreadable":  # held-out rows are bound to hold something new
                     notify(note.kind, note.message, note.column)
+            seen: Any = values[rows]
+            if histogram := Histogram.learn(column, seen):
+                histograms[name] = histogram
             if not isinstance(values, Coded):
-                for scale in learn_scales(column.kind, values[rows]):
+                for scale in learn_scales(column.kind, seen, as_in_format_1=not folds):
                     add(name, scale, values)
-                if (
-                    folds
-                    and column.kind == "number"
-                    and (flag := Scale.of_point_mass(values[rows]))
-                ):
-                    add(name, flag, values)
             elif isinstance(column, Category):
-                categories[name], seen = values, values[rows]
+                categories[name] = values
                 if folds and is_many_valued(seen):
                     many_valued.append(name)
                 else:
@@ -105,7 +106,7 @@ class Encoder:
                 if column.order:
                     add(name, Lookup.of_ranks(column.order, seen), values)
             elif folds:
-                words, own = Words.learn(values[rows], folds())
+                words, own = Words.learn(seen, folds())
                 add(name, words, values, own)
         if folds and many_valued:
             known = {name: values[rows] for name, values in categories.items()}
@@ -114,7 +115,8 @@ class Encoder:
         if not parts:
             raise InputError("No column varies over the training rows: there is nothing to learn.")
         _notify_of_left_out(schema)
-        encoder = cls(schema, columns, ignored, len(rows))
+        spellings = unusual_spellings(table[rows], schema, columns)
+        encoder = cls(schema, columns, ignored, len(rows) if folds else 0, histograms, spellings)
         matrix = np.empty((len(table), len(encoder.categories)), np.float32)
         for some in chunks(*matrix.shape):  # a piece at a time stays in the cache
             matrix[some] = np.column_stack([parts[x.feature][some] for x in encoder.placed])
@@ -122,27 +124,66 @@ class Encoder:
 
     def transform(self, X: Any) -> Array:
         """It gives notice of cells that could not be read, or are unlike those of training."""
+        if (record := as_record(X)) is not None and (read := self.schema.read_record(record)):
+            return self._of_record(read)
         table = as_table(X)
-        matrix = np.empty((len(table), len(self.categories)), np.float32)
-        read: dict[str, Values] = {}
-        for column, values, notes in self.schema.read(table):
+        # In this order, a thread that fills a column has its memory to itself.
+        matrix = np.empty((len(table), len(self.categories)), np.float32, order="F")
+        pairs = [x for x in self.placed if isinstance(x.feature, Pair)]
+        paired = {name for x in pairs for name in (x.column, getattr(x.feature, "other", ""))}
+        parts, kept, drifts = {x.feature: x.part for x in self.placed}, {}, {}
+
+        def encode(reading: Reading) -> list[Notice]:
+            (column, values, notes), name = reading, reading.column.name
+            for feature in self.columns[name]:
+                if not isinstance(feature, Pair):
+                    matrix[:, parts[feature]] = feature(values).reshape(len(table), -1)
+            if name in paired:
+                kept[name] = values
+            if name in self.histograms and (drift := self.histograms[name].drift(column, values)):
+                drifts[name] = drift
+            return notes + _new_values(column, self.columns[name], values)
+
+        for notes in self.schema.read(table, encode):
             for note in notes:
                 notify(note.kind, note.message, note.column)
-            _notify_of_new_values(column.name, column.kind, self.columns[column.name], values)
-            read[column.name] = values
-        for name, feature, part in self.placed:
-            matrix[:, part] = feature(_argument(name, feature, read)).reshape(len(table), -1)
+        for name, feature, part in pairs:
+            matrix[:, part] = feature(_argument(name, feature, kept))
         if names := self.schema.newly_varying(table):
             message = "was empty or constant in training, so the model ignores its new values"
             notify("unseen", f"{'Each of ' * (len(names) > 1)}{listing(names, 10)} {message}.")
+        notify_of_drift({name: drifts[name] for name in self.columns if name in drifts})
         return matrix
+
+    def _of_record(self, read: Mapping[str, Any]) -> Array:
+        row: list[float] = []
+        for name, feature, _ in self.placed:
+            row += feature.of_one(_argument(name, feature, read))
+        for column, is_usual in self._usual_values:
+            if not is_usual(value := read[column.name]):
+                values = Coded.of([value]) if column.kind == "category" else np.array([value])
+                for note in _new_values(column, self.columns[column.name], values):
+                    notify(note.kind, note.message, note.column)
+        return np.array([row], np.float32)
+
+    @cached_property
+    def _usual_values(self) -> list[tuple[Column, Callable[[Any], bool]]]:
+        """Quick tests that spare most of a record's values a closer look."""
+        tests: list[tuple[Column, Callable[[Any], bool]]] = []
+        for column in self.schema.used:
+            for feature in self.columns[column.name][:1]:
+                if isinstance(feature, Categories | Lookup):
+                    tests.append((column, feature.names.numbers.__contains__))
+                elif isinstance(feature, Scale) and feature.part == "value":
+                    tests.append((column, feature.is_near))
+        return tests
 
     def transform_to_train_on(self, X: Any, rows: Array, folds: Callable[[], Folds]) -> Array:
         """For more training. The rows may be those that it learnt from, whose targets it holds.
 
         So they are cross-fitted among themselves, unless they are too few to stand in for those.
         """
-        matrix = self.transform(X)
+        matrix = np.ascontiguousarray(self.transform(X))
         if not self.supervised.any() or 2 * len(rows) < self.rows:
             return matrix
         read, made = {x.column.name: x.values for x in self.schema.read(as_table(X)[rows])}, folds()
@@ -183,53 +224,48 @@ class Encoder:
         """Marks the matrix's columns in which `transform` gives away training rows' targets."""
         return np.array([f.is_supervised for _, f, _ in self.placed for _ in range(f.width)])
 
+    @property
+    def value_scales(self) -> dict[int, Scale]:
+        """The scales of numbers and dates themselves, by their columns in the matrix."""
+        names = {column.name for column in self.schema.used if column.kind in ("number", "date")}
+        scales = ((at.start, x) for name, x, at in self.placed if name in names)
+        return {at: x for at, x in scales if isinstance(x, Scale) and x.part == "value"}
+
+    def with_slopes(self, slopes: Mapping[int, Array]) -> Self:
+        """A copy in which just these of the `value_scales` go on beyond training's range."""
+        new: dict[Feature, Feature] = {
+            scale: replace(scale, slopes=slopes.get(at)) for at, scale in self.value_scales.items()
+        }
+        columns = {name: [new.get(x, x) for x in own] for name, own in self.columns.items()}
+        return replace(self, columns=columns)
+
+    @property
+    def is_of_format_1(self) -> bool:
+        return not self.rows
+
     def to_data(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Plain data, and the arrays that it refers to by name."""
-        arrays: dict[str, Array] = {}
-        vocabularies: dict[Vocabulary, int] = {}
-
-        def stored(value: Any) -> Any:
-            if isinstance(value, np.ndarray):
-                arrays[key := f"encoder.{len(arrays)}"] = value
-                return key
-            is_shared = isinstance(value, Vocabulary)
-            return vocabularies.setdefault(value, len(vocabularies)) if is_shared else value
-
-        def describe(feature: Feature) -> dict[str, Any]:
-            own = {field.name: stored(getattr(feature, field.name)) for field in fields(feature)}
-            return {"kind": type(feature).__name__, **own}
-
-        return {
+        features, arrays = store_features(self.columns.values())
+        return features | {
             "schema": self.schema.to_data(),
-            "columns": [list(map(describe, features)) for features in self.columns.values()],
-            "vocabularies": list(vocabularies),
             "ignored": self.ignored,
             "rows": self.rows,
+            "spellings": self.spellings,
+            "histograms": {name: asdict(x) for name, x in self.histograms.items()},
         }, arrays
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        kinds = {kind.__name__: kind for kind in get_args(Feature)}
-        vocabularies = list(map(Vocabulary, data.get("vocabularies", ())))
-
-        def restore(described: Mapping[str, Any]) -> Feature:
-            # Format 1 had two kinds, which it did not name, and kept their categories in place.
-            kind = kinds[described.get("kind", "Categories" if "names" in described else "Scale")]
-            own = {x.name: described[x.name] for x in fields(kind) if x.name in described}
-            for field in fields(kind):
-                if field.type is Vocabulary:
-                    names = own[field.name]
-                    own[field.name] = vocabularies[names] if vocabularies else Vocabulary(names)
-                elif field.type is Array:
-                    own[field.name] = arrays[own[field.name]]
-            return kind(**own)
-
         schema = Schema.from_data(data["schema"])
-        columns = {
-            column.name: list(map(restore, features))
-            for column, features in zip(schema.used, data["columns"], strict=True)
-        }
-        return cls(schema, columns, tuple(data["ignored"]), int(data.get("rows", 0)))
+        names = (column.name for column in schema.used)
+        return cls(
+            schema,
+            dict(zip(names, restore_features(data, arrays), strict=True)),
+            tuple(data["ignored"]),
+            int(data.get("rows", 0)),
+            {name: Histogram(**x) for name, x in data.get("histograms", {}).items()},
+            dict(data.get("spellings", {})),
+        )
 
 
 def _argument(name: str, feature: Feature, read: Mapping[str, Any]) -> Any:
@@ -245,22 +281,21 @@ def _notify_of_left_out(schema: Schema) -> None:
         )
 
 
-def _notify_of_new_values(name: str, kind: str, features: list[Feature], values: Any) -> None:
+def _new_values(column: Column, features: list[Feature], values: Any) -> list[Notice]:
     known = [x.names.numbers for x in features if isinstance(x, Categories | Lookup)]
     if known and (new := [x for x in values.levels if x and not any(x in own for own in known)]):
         counts = values.counts()
         cells = counted(sum(counts[key] for key in new), "cell")
         message = "with a category that was unseen or rare in training, such as"
-        notify("unseen", f"{cells} {message} {new[0][:40]!r}", name)
+        return [Notice("unseen", f"{cells} {message} {new[0][:40]!r}", column.name)]
     for scale in (x for x in features if isinstance(x, Scale) and x.part == "value"):
-        if count := int(scale.far_outside(values).sum()):
+        if count := len(values) - np.count_nonzero(scale.is_near(values)):
             ends = scale.knots[0, [0, -1]]
+            is_date = column.kind == "date"
             low, high = (
-                ends.astype("M8[s]").astype("M8[D]")
-                if kind == "date"
-                else map("{:.6g}".format, ends)
+                ends.astype("M8[s]").astype("M8[D]") if is_date else map("{:.6g}".format, ends)
             )
-            message = (
-                f"far outside training's range of {low} to {high}, and taken as its nearest end"
-            )
-            notify("drift", f"{counted(count, 'value')} {message}", name)
+            fate = "taken as its nearest end" if scale.slopes is None else "answered by a trend"
+            message = f"far outside training's range of {low} to {high}, and {fate}"
+            return [Notice("drift", f"{counted(count, 'value')} {message}", column.name)]
+    return []

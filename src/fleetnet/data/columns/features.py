@@ -1,6 +1,9 @@
-"""What a network is given for one column of a table: even scales, parts of dates, categories."""
+"""What a network is given for one column of a table: even scales, parts of dates, categories.
 
-from collections.abc import Callable, Sequence
+Each feature is called with a column's values, and `of_one` gives the same for a single value.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,10 +14,11 @@ from fleetnet.data.columns.cells import Coded
 from fleetnet.engine import Array
 
 _KNOTS = 129
-_VALUES_AROUND_A_MASS = 20
+_MANY_VALUES = 20
 COMMON_CATEGORIES, _LEAST_ROWS, MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 100
 _SPAN_OF_RANKS = 3.0
-_DAY = 86_400
+_DAY, _ONE_DAY = 86_400, np.timedelta64(1, "D")
+_RANGES_OF_A_TREND = 2
 
 
 def _tamed(values: Array) -> Array:
@@ -24,16 +28,16 @@ def _tamed(values: Array) -> Array:
 
 def _days_into(unit: str) -> Callable[[Array], Array]:
     def days(seconds: Array) -> Array:
-        dates = (seconds // _DAY).astype("datetime64[D]")
-        return (dates - dates.astype(f"datetime64[{unit}]")) / np.timedelta64(1, "D")
+        dates = np.floor(seconds / _DAY).astype("datetime64[D]")
+        return (dates - dates.astype(f"datetime64[{unit}]")) / _ONE_DAY
 
     return days
 
 
 _PARTS: dict[str, Callable[[Array], Array]] = {
-    "value": _tamed,
-    "point mass": _tamed,
-    "gap": lambda values: np.isnan(values).astype(float),
+    "value": lambda values: values,
+    "point mass": lambda values: values,
+    "gap": lambda values: 1.0 * (values != values),
     "time of day": lambda seconds: seconds % _DAY,
     "day of the week": lambda seconds: (seconds // _DAY + 3) % 7,  # 1970 began on a Thursday
     "day of the month": _days_into("M"),
@@ -52,12 +56,15 @@ _CYCLE_DAYS = {
 class Scale:
     """Maps one part of a column to an even scale, along straight lines between knots.
 
-    Gaps go to the centre, and values beyond those of training stay at the ends.
+    Gaps go to the centre, and values beyond those of training stay at the ends, unless the model
+    has a trend along them.
     """
 
     part: str
     knots: Array
     """Two rows: some values in rising order, and where each of them goes."""
+    slopes: Array | None = None
+    """Two rows: the change in each prediction over one length of the range, below it and above."""
 
     categories = 0
     width = 1
@@ -66,14 +73,20 @@ class Scale:
     def __post_init__(self) -> None:
         if self.part not in _PARTS or not np.isfinite(np.interp(0, *self.knots) + self.knots).all():
             raise ValueError(f"the scale of a column's {self.part!r} is not valid")
+        if self.slopes is not None and not (
+            len(self.slopes) == 2 and np.isfinite(self.slopes).all()
+        ):
+            raise ValueError("the trend of a column is not valid")
 
     @classmethod
-    def learn(cls, part: str, values: Array) -> Self | None:
+    def learn(cls, part: str, values: Array, *, may_be_straight: bool = False) -> Self | None:
         """Halfway between rank, which no outlier can stretch, and size, which keeps distances."""
-        values = _PARTS[part](values)
+        values = _tamed(_PARTS[part](values))
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if len(distinct) < 2:
             return None
+        if may_be_straight and (ends := _straight_line(distinct, counts)) is not None:
+            return cls(part, np.stack([distinct[[0, -1]], ends]))
         # By plain rank, a column of mostly zeros would leave its other values no room.
         room = np.sqrt(counts)
         ranks = _from_0_to_1(np.cumsum(room) - room / 2)
@@ -92,23 +105,40 @@ class Scale:
         function of the column could not tell it from them.
         """
         distinct, counts = np.unique(_tamed(values[~np.isnan(values)]), return_counts=True)
-        if len(distinct) < _VALUES_AROUND_A_MASS:
+        if len(distinct) < _MANY_VALUES:
             return None
         at = 1 + counts[1:-1].argmax()
-        usual = np.median(counts[max(0, at - 2) : at + 3])
-        if counts[at] < max(10, len(values) / 100, 8 * usual):
+        is_common = counts[at] >= max(10, len(values) / 100)
+        if not (is_common and counts[at] >= 8 * np.median(counts[max(0, at - 2) : at + 3])):
             return None
         return cls("point mass", np.stack([distinct[at - 1 : at + 2], [0, 4, 0]]))
 
+    @cached_property
+    def path(self) -> Array:
+        """The knots and, for a trend, one more at each end: each length of the range adds 1."""
+        if self.slopes is None:
+            return self.knots
+        step = _RANGES_OF_A_TREND * np.array([np.ptp(self.knots[0]), 1])
+        return np.column_stack([self.knots[:, 0] - step, self.knots, self.knots[:, -1] + step])
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """Training's range, with half its length more at each end."""
+        low, high = self.knots[0, [0, -1]].tolist()
+        return low - (high - low) / 2, high + (high - low) / 2
+
+    def is_near(self, values: Any) -> Any:
+        """Whether each value is a gap, or lies within the `limits`."""
+        return ((values < self.limits[0]) | (values > self.limits[1])) == 0
+
     def __call__(self, values: Any) -> Array:
-        places = np.interp(_PARTS[self.part](values), *self.knots)
+        places = np.interp(_PARTS[self.part](values), *self.path)
         places[np.isnan(places)] = 0
         return places
 
-    def far_outside(self, values: Array) -> Array:
-        """Which values lie beyond training's range by more than half its length."""
-        low, high = self.knots[0, 0], self.knots[0, -1]
-        return (values < low - (high - low) / 2) | (values > high + (high - low) / 2)
+    def of_one(self, value: Any) -> Iterable[float]:
+        place = np.interp(_PARTS[self.part](value), self.path[0], self.path[1])
+        return (place if place == place else 0.0,)
 
 
 class Vocabulary(tuple[str | None, ...]):
@@ -169,6 +199,10 @@ class Categories:
         numbers = values.map(lambda key: self.names.numbers.get(key, -1), np.int32)
         return numbers[:, None] == np.arange(len(self.names)) if self.one_hot else numbers
 
+    def of_one(self, key: Any) -> Iterable[float]:
+        number = self.names.numbers.get(key, -1)
+        return (number == at for at in range(self.width)) if self.one_hot else (number,)
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
@@ -206,6 +240,9 @@ class Lookup:
 
     def __call__(self, values: Any) -> Array:
         return self.table[self.rows(values)]
+
+    def of_one(self, key: Any) -> Iterable[float]:
+        return self.table[self.names.number(key)].tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,14 +283,47 @@ class Pair:
     def __call__(self, values: Any) -> Array:
         return self.table[self.rows(values)]
 
+    def of_one(self, keys: Any) -> Iterable[float]:
+        own, other = self.names.number(keys[0]), self.other_names.number(keys[1])
+        row = places_among(self.keys, self.keys_of(own, other, self.other_names))
+        return self.table[row].tolist()
 
-def learn_scales(kind: str, values: Array) -> list[Scale]:
+
+def learn_scales(kind: str, values: Array, as_in_format_1: bool) -> list[Scale]:
     """The parts of a column of numbers or dates that vary over these rows."""
     parts = ["value", "gap"] if np.isnan(values).any() else ["value"]
     if kind == "date":
         days = (np.fmax.reduce(values) - np.fmin.reduce(values)) / _DAY
         parts += [part for part, least in _CYCLE_DAYS.items() if days > least]
-    return [scale for part in parts if (scale := Scale.learn(part, values))]
+    scales = [Scale.learn(part, values, may_be_straight=not as_in_format_1) for part in parts]
+    if kind == "number" and not as_in_format_1:
+        scales.append(Scale.of_point_mass(values))
+    return [scale for scale in scales if scale]
+
+
+def _straight_line(distinct: Array, counts: Array) -> Array | None:
+    """Where the least and the greatest value go, if the values are plainly uniform or normal.
+
+    Their ranks would only add the wiggles of a sample, which a network would have to undo.
+    """
+    if len(distinct) < _MANY_VALUES:
+        return None
+    rows, x = counts.sum(), _from_0_to_1(distinct)
+    shares = counts / rows
+    ranks, centred = np.cumsum(shares) - shares / 2, x - (x * shares).sum()
+
+    def fits(expected: Array, by_chance: float) -> bool:
+        """By the statistic of Kolmogorov and Smirnov."""
+        return bool((abs(ranks - expected) + shares / 2).max() < 0.02 + by_chance / np.sqrt(rows))
+
+    if fits(x, 1.7):
+        return 4 * centred[[0, -1]]
+    z = centred / np.sqrt((centred**2 * shares).sum())
+    reach = max(-z[0], z[-1])
+    # This curve is within 0.01 of the normal distribution's.
+    if reach < np.sqrt(2 * np.log(rows)) + 1 and fits((1 + np.tanh(0.851 * z)) / 2, 1.3):
+        return z[[0, -1]] * min(1, 4 / reach)
+    return None
 
 
 def places_among(known: Array, keys: Array) -> Array:

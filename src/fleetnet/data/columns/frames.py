@@ -38,6 +38,28 @@ def as_table(data: Any) -> Table:
     return table
 
 
+def as_record(data: Any) -> Mapping[Any, Any] | None:
+    """The cells of a table of one row, by their names, if they can be had cheaply."""
+    if isinstance(data, list | tuple):
+        return data[0] if len(data) == 1 and isinstance(data[0], Mapping) else None
+    if isinstance(data, Mapping):
+        return data if _is_record(data) else None
+    if hasattr(data, "iloc") and data.ndim == 2 and len(data) == 1 and data.columns.is_unique:
+        return dict(zip(data.columns.tolist(), data.to_numpy(object)[0].tolist(), strict=True))
+    return (
+        data.row(0, named=True)
+        if hasattr(data, "row") and getattr(data, "height", 0) == 1
+        else None
+    )
+
+
+def _is_record(data: Mapping[Any, Any]) -> bool:
+    """Whether it holds a cell for each name, and not a column."""
+    kinds = set(map(type, data.values()))
+    columns = (x for x in kinds if hasattr(x, "__iter__") or x is Cells)
+    return bool(kinds) and all(issubclass(kind, str | bytes) for kind in columns)
+
+
 def _columns(data: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
     if hasattr(data, "collect_schema"):
         # Polars' threads hang after a fork, and single columns are handed over without them.
@@ -48,7 +70,7 @@ def _columns(data: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
     if hasattr(data, "iloc") and data.ndim == 2:
         return [cells for _, cells in data.items()], list(data.columns)
     if isinstance(data, Mapping):
-        return list(data.values()), list(data)
+        return [[x] for x in data.values()] if _is_record(data) else list(data.values()), list(data)
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         names = list(dict.fromkeys(name for row in data for name in row))
         return [[row.get(name) for row in data] for name in names], names
@@ -163,7 +185,7 @@ def _from_objects(name: str, cells: list[Any]) -> Cells:
                     name, np.array([[None] * shape[0] if x is None else x for x in cells], float)
                 )
     return Cells(
-        name, _objects(cells if types <= {str} and "" not in cells else map(_plain, cells))
+        name, _objects(cells if types <= {str} and "" not in cells else map(plain_cell, cells))
     )
 
 
@@ -171,7 +193,7 @@ def _objects(cells: Iterable[Any]) -> Any:
     return np.fromiter(cells, object)
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """One of Python's own values, or None for a gap."""
     if isinstance(cell, np.generic):
         cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()

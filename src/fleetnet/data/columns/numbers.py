@@ -38,11 +38,14 @@ def read_number(cell: Any, decimal: DecimalMark | None = None, unit: str = "") -
         return cell // timedelta.resolution * 1e-6
     if not isinstance(cell, str):
         return float(Decimal(cell)) if isinstance(cell, int | float | Decimal) else nan
-    decimal = decimal or "."
-    value = _plain(cell, decimal)
-    if value != value:
-        value = _written(cell, decimal, unit)
-    return value if value == value else _written(cell, _OTHER_MARK[decimal], unit)
+    value = read_strictly(cell, decimal or ".", unit)
+    return value if value == value else _written(cell, _OTHER_MARK[decimal or "."], unit)
+
+
+def read_strictly(text: str, decimal: DecimalMark, unit: str) -> float:
+    """NaN for text that only the other decimal mark can read."""
+    value = _plain(text, decimal)
+    return value if value == value else _written(text, decimal, unit)
 
 
 def parse_numbers(cells: Cells, decimal: DecimalMark | None = None, unit: str = "") -> Array:

@@ -1,9 +1,10 @@
 """How a model's table was read in training, so that every later table is read in the same way."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import combinations
+from math import nan
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from fleetnet.data.columns import column_filter, guessing
 from fleetnet.data.columns.cells import Cells, Coded, is_gap, missing, spell
 from fleetnet.data.columns.conventions import Evidence
 from fleetnet.data.columns.dates import read_date
-from fleetnet.data.columns.frames import as_table
+from fleetnet.data.columns.frames import as_table, plain_cell
 from fleetnet.data.columns.numbers import read_number
 from fleetnet.data.columns.table import Key, Table, counted, listing
 from fleetnet.data.columns.types import (
@@ -91,7 +92,7 @@ class Schema:
             ]
         return cls(tuple(columns), table.layout, table.target, table.named, table.sparse)
 
-    @property
+    @cached_property
     def used(self) -> list[Column]:
         return [column for column in self.columns if not isinstance(column, LeftOut)]
 
@@ -109,8 +110,11 @@ class Schema:
     def describe(self) -> list[tuple[str, str]]:
         return [(column.name, column.describe()) for column in self.columns]
 
-    def read(self, data: Any) -> Iterator[Reading]:
-        """The used columns, one at a time so that a large table is never in memory twice."""
+    def read(self, data: Any, then: Callable[[Reading], Any] = lambda x: x) -> Iterator[Any]:
+        """A `Reading` of each used column, or what `then` makes of it in the thread that read it.
+
+        They come one at a time, so that a large table is never in memory twice.
+        """
         table = self.align(as_table(data))
         lacking = [column.name for column in self.used if table.match(column.name) is None]
         if lacking and not table.sparse:
@@ -128,8 +132,8 @@ class Schema:
             alike = (column for column in self.used if column.convention == convention)
             return Evidence(Evidence[Any].pool(x.evidence(cells(x)) for x in alike).votes)
 
-        def read(column: Column) -> Reading:
-            return _read(column, cells(column), table, partial(peers, column.convention))
+        def read(column: Column) -> Any:
+            return then(_read(column, cells(column), table, partial(peers, column.convention)))
 
         return table.each(read, self.used)
 
@@ -143,18 +147,43 @@ class Schema:
             notes += map(str, own)
         return arrays, notes
 
+    def read_record(self, record: Mapping[Any, Any]) -> dict[str, Any] | None:
+        """The values that `read` gives for one row, far sooner; or None, if it might add a note."""
+        if self.sparse or not self.named:
+            return None
+        values = {}
+        for column in self.used:
+            if (name := column.name) not in record:
+                return None
+            if (cell := plain_cell(record[name])) is None:
+                value = None if column.kind in ("category", "text") else nan
+            elif (value := column.read_alone(cell)) != value:
+                return None
+            if (cell is None or value is None) and not column.has_gaps:
+                return None
+            values[name] = value
+        for column in self._unvarying:
+            if column.name in record:
+                if _varies(column, [plain_cell(record[column.name])]):
+                    return None
+            elif not record.keys() <= set(self.layout):  # it may be there in another spelling
+                return None
+        return values
+
     def newly_varying(self, table: Table) -> list[str]:
         """The columns that were left out as empty or constant, and now hold something else."""
-        table, names = self.align(table), []
-        for column in self.columns:
-            if not isinstance(column, LeftOut) or column.reason not in ("empty", "constant"):
-                continue
-            if name := table.match(column.name):
-                cells = [column.cell, *table.column(name).sample().coded().levels]
-                keys = {_key(cell) for cell in cells if not is_gap(cell)}
-                if len(keys) > (column.reason == "constant"):
-                    names.append(column.name)
-        return names
+        table = self.align(table)
+        return [
+            column.name
+            for column in self._unvarying
+            if (name := table.match(column.name))
+            and _varies(column, table.column(name).sample().coded().levels)
+        ]
+
+    @cached_property
+    def _unvarying(self) -> list[LeftOut]:
+        left_out = (column for column in self.columns if isinstance(column, LeftOut))
+        return [column for column in left_out if column.reason in ("empty", "constant")]
 
     def align(self, table: Table) -> Table:
         """Gives training's names to a table that must be matched by position."""
@@ -231,6 +260,11 @@ def _choose(surveys: list[Survey]) -> list[Column]:
         f"No column is left to learn from ({reasons}). "
         "To keep one, name it with `categorical=`, `numeric=` or `text=`."
     )
+
+
+def _varies(column: LeftOut, cells: list[Any]) -> bool:
+    others = [cell for cell in cells if not is_gap(cell) and spell(cell) != column.cell]
+    return any(column.cell is None or _key(cell) != _key(column.cell) for cell in others)
 
 
 def _key(cell: Any) -> Any:

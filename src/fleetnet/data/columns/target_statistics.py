@@ -62,8 +62,7 @@ def learn_statistics(
         # that the mean differs between folds.
         if (means.prior_rows < 1 and own.any()) or _are_mostly_common(columns[name]):
             yield Learnt(name, Categories.learn(columns[name], one_hot))
-        if own.any():  # a column that is the groups themselves tells nothing of another group
-            yield Learnt(name, Lookup("mean", names[name], table), own)
+        yield Learnt(name, Lookup("mean", names[name], table), own)
     for name, other in _choose_extras(numbers, many_valued, folds):
         if other is None:
             table, own = _Statistic("count", numbers[name], len(names[name]), folds).scaled()

@@ -4,7 +4,7 @@ Words, pairs of words and pieces of words are hashed, so a model holds none of t
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -83,6 +83,9 @@ class Words:
             vectors = _tf_idf(counts, self.terms, self.rarities)
             parts.append(np.column_stack([vectors @ self.projection, lengths]))
         return _standardised(np.vstack(parts), self.scaling)[values.codes]
+
+    def of_one(self, text: Any) -> Iterable[float]:
+        return self(Coded.of([text]))[0].tolist()
 
 
 def _hash(term: str) -> int:

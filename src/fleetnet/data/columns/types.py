@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from datetime import datetime
-from math import nan
+from math import isfinite, nan
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -45,6 +45,10 @@ class _Column:
     def parse(self, cells: Cells) -> Values:
         raise NotImplementedError
 
+    def read_alone(self, cell: Any) -> Any:
+        """What `parse` gives for one filled cell, or NaN if that takes a closer look."""
+        return nan
+
     def evidence(self, cells: Cells) -> Evidence[Any]:
         """What the spelling of new cells says of their convention."""
         return Evidence()
@@ -70,6 +74,15 @@ class Number(_Column):
 
     def parse(self, cells: Cells) -> Array:
         return numbers.parse_numbers(cells, self.decimal, self.unit)
+
+    def read_alone(self, cell: Any) -> float:
+        if not isinstance(cell, str):
+            value = cell if type(cell) is float else numbers.read_number(cell)
+        elif self.decimal or "," not in cell:
+            value = numbers.read_strictly(cell, self.decimal or ".", self.unit)
+        else:
+            return nan
+        return value if isfinite(value) else nan
 
     def evidence(self, cells: Cells) -> Evidence[DecimalMark]:
         return numbers.decimal_evidence(cells.sample(), self.unit)
@@ -107,6 +120,14 @@ class Date(_Column):
             seconds[rest] = dates.parse_day_numbers(cells[rest])
         return seconds
 
+    def read_alone(self, cell: Any) -> float:
+        if self.day_first is None and not spell(cell)[:4].isdigit():
+            return nan
+        clock, offset = dates.read_date(cell, bool(self.day_first), self.last_year)
+        if offset == offset:
+            return on_clock_of(self.zone, np.array([clock]), np.array([offset]))[0]
+        return clock
+
     def evidence(self, cells: Cells) -> Evidence[bool]:
         return dates.order_evidence(cells.sample())
 
@@ -133,6 +154,9 @@ class Time(_Column):
     def parse(self, cells: Cells) -> Array:
         return cells.map(lambda cell: dates.read_time(cell, self.is_local))
 
+    def read_alone(self, cell: Any) -> float:
+        return dates.read_time(cell, self.is_local) if isinstance(cell, str) else nan
+
     def describe(self) -> str:
         return "time of day"
 
@@ -147,6 +171,9 @@ class Boolean(_Column):
 
     def parse(self, cells: Cells) -> Array:
         return cells.map(self.read)
+
+    def read_alone(self, cell: Any) -> float:
+        return self.read(cell)
 
     def describe(self) -> str:
         return "boolean"
@@ -179,6 +206,10 @@ class Category(_Column):
     def parse(self, cells: Cells) -> Coded:
         return cells.coded().merged(self.read)
 
+    def read_alone(self, cell: Any) -> Any:
+        # The digits of a fraction depend on the type of its column.
+        return nan if isinstance(cell, float) and not cell.is_integer() else self.read(cell)
+
     def describe(self) -> str:
         return (
             f"category, ordered from {self.order[0]} to {self.order[-1]}"
@@ -198,6 +229,9 @@ class Text(_Column):
 
     def parse(self, cells: Cells) -> Coded:
         return cells.coded().merged(self.read)
+
+    def read_alone(self, cell: Any) -> Any:
+        return self.read(cell) if isinstance(cell, str) else nan
 
     def describe(self) -> str:
         return "text"

@@ -1,0 +1,57 @@
+"""A regression's straight, bounded path beyond the range of its training rows."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from fleetnet.engine import Array, Values
+
+if TYPE_CHECKING:  # it imports Arrow, which only a table needs
+    from fleetnet.data.columns.encoder import Encoder
+
+_GREATEST_FALL = 0.9
+"""A trend may take a prediction this share of the way down to its floor."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """The networks see the matrix clipped to `low` and `high`. What lies beyond adds a line."""
+
+    low: Array
+    high: Array
+    """These two have an entry for each column of the matrix."""
+    places: Array
+    """The columns that can go beyond them, by one for each length of training's range."""
+    slopes: Array
+    """Shaped (2, places, outputs), in the targets' units: below the range, and above it."""
+
+    @classmethod
+    def of(cls, encoder: "Encoder") -> Self | None:
+        scales = {at: x for at, x in encoder.value_scales.items() if x.slopes is not None}
+        if not scales:
+            return None
+        ends = np.outer([-1, 1], np.full(len(encoder.categories), np.finfo(np.float32).max))
+        ends[:, list(scales)] = np.transpose([x.knots[1, [0, -1]] for x in scales.values()])
+        low, high = ends.astype(np.float32)
+        slopes = np.array([x.slopes for x in scales.values()]).swapaxes(0, 1)
+        return cls(low, high, np.array(list(scales)), slopes)
+
+    def beyond(self, matrix: Array) -> Array | None:
+        """What it adds to each row's predictions, or None if every row is within range."""
+        rows = np.flatnonzero(((matrix < self.low) | (matrix > self.high)).any(axis=1))
+        if not len(rows):
+            return None
+        x, added = matrix[rows], np.zeros((len(matrix), self.slopes.shape[2]))
+        excess = (x - clipped(x, self.low, self.high))[:, self.places]
+        added[rows] = excess.clip(max=0) @ self.slopes[0] + excess.clip(min=0) @ self.slopes[1]
+        return added
+
+
+def clipped(x: Values, low: Values, high: Values) -> Values:
+    return np.minimum(np.maximum(x, low), high)
+
+
+def with_trend(outputs: Values, added: Values, floor: Values) -> Values:
+    """A falling line stops short of the floor, for an amount of exactly zero is a wild answer."""
+    return outputs + np.maximum(added, -_GREATEST_FALL * np.maximum(outputs - floor, 0))
