@@ -8,6 +8,7 @@ import pytest
 import fleetnet as fn
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.traits import is_skewed, stop_at_zero
+from fleetnet.training.targets import loss_for_amounts
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2000, 2))
@@ -52,6 +53,11 @@ def test_large_skewed_targets_are_predicted_without_bias(loss):
     assert np.median(abs(predicted / MEANS - 1)) < 0.1
     # A model of the logarithms would be 12% too low.
     assert predicted.mean() == pytest.approx(PRICES.mean(), rel=0.04)
+
+
+def test_a_lighter_tail_gets_the_poisson_loss():
+    y = RNG.exponential(size=2000)
+    assert loss_for_amounts(Dataset.of(X, y)) == fn.Poisson()
 
 
 def test_amounts_of_zero_get_a_loss_that_allows_them():

@@ -28,15 +28,25 @@ def is_skewed(data: Dataset) -> bool:
 
     Such targets are never negative, and they vary by a good part of their size.
     """
+    shapes = map(_shape, _target_columns(data))
+    return all(cv > _LEAST_VARIATION and skewness > _LEAST_SKEWNESS for cv, skewness in shapes)
 
-    def has_tail(y: Array) -> bool:
-        if not len(y) or y.min() < 0 or y.max() == 0:
-            return False
-        offsets = y / y.mean() - 1
-        variation = offsets.std()
-        return variation > _LEAST_VARIATION and (offsets**3).mean() > _LEAST_SKEWNESS * variation**3
 
-    return all(map(has_tail, _target_columns(data)))
+def has_heavy_tail(data: Dataset) -> bool:
+    """Whether skewed targets look like products of many effects, rather than sums.
+
+    Skewness is 2 coefficients of variation in a gamma distribution, and over 3 in a log-normal.
+    """
+    shapes = (_shape(y[y > 0]) for y in _target_columns(data))
+    return all(skewness > 2.5 * cv for cv, skewness in shapes)
+
+
+def _shape(y: Array) -> tuple[float, float]:
+    """The coefficient of variation and the skewness of amounts; zeros for other numbers."""
+    if not len(y) or y.min() < 0 or y.min() == y.max():
+        return 0, 0
+    offsets = y / y.mean() - 1
+    return offsets.std(), (offsets**3).mean() / offsets.std() ** 3
 
 
 def stop_at_zero(data: Dataset) -> Array:
@@ -46,9 +56,8 @@ def stop_at_zero(data: Dataset) -> Array:
     """
 
     def is_bounded(y: Array) -> bool:
-        if not len(y) or y.min() < 0 or y.min() == y.max():
-            return False
-        return len(y) * NormalDist(1, (y / y.mean()).std()).cdf(0) >= _LEAST_NEGATIVES
+        cv, _ = _shape(y)
+        return cv > 0 and len(y) * NormalDist(1, cv).cdf(0) >= _LEAST_NEGATIVES
 
     return np.array(list(map(is_bounded, _target_columns(data))))
 

@@ -9,12 +9,12 @@ from fleetnet.data.dataset import Dataset
 from fleetnet.data.gaps import has_gaps
 from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Classification, Regression, Task, TaskName
-from fleetnet.data.traits import is_skewed, stop_at_zero
+from fleetnet.data.traits import has_heavy_tail, is_skewed, stop_at_zero
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Exp, Linear
 from fleetnet.methods.layers import Output
-from fleetnet.methods.losses import FOR_AMOUNTS, BinaryCrossEntropy, Gamma, Loss, Tweedie
+from fleetnet.methods.losses import FOR_AMOUNTS, BinaryCrossEntropy, Gamma, Loss, Poisson, Tweedie
 from fleetnet.model.member import Member
 from fleetnet.model.recipe import Recipe
 from fleetnet.training.inference import (
@@ -67,7 +67,9 @@ def keep_task(recipe: Recipe, start: Member, data: Dataset) -> tuple[Recipe, Tas
 
 
 def loss_for_amounts(data: Dataset) -> Loss:
-    """For skewed targets: the Gamma loss, unless some are zero."""
+    """For skewed targets. The heavier their tail, the less a large one's error counts."""
+    if not has_heavy_tail(data):
+        return Poisson()
     return Tweedie() if (as_numbers([data.y[data.rows]], "y") == 0).any() else Gamma()
 
 
