@@ -1,10 +1,11 @@
 """A regression's straight, bounded path beyond the range of its training rows."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fleetnet.data.tasks import Regression, Task
 from fleetnet.engine import Array, Values
 
 if TYPE_CHECKING:  # it imports Arrow, which only a table needs
@@ -52,6 +53,14 @@ def clipped(x: Values, low: Values, high: Values) -> Values:
     return np.minimum(np.maximum(x, low), high)
 
 
-def with_trend(outputs: Values, added: Values, floor: Values) -> Values:
-    """A falling line stops short of the floor, for an amount of exactly zero is a wild answer."""
+def with_trend(outputs: Array, added: Any, task: Task) -> Array:
+    """`added` is in the targets' units, and the outputs on the task's own scale."""
+    assert isinstance(task, Regression)
+    spread = 1 if task.scaling is None else task.scaling.spread
+    floor = -np.inf if task.floor is None else task.scaled(task.floor)
+    return short_of_floor(outputs, added / spread, floor).astype(outputs.dtype)
+
+
+def short_of_floor(outputs: Values, added: Values, floor: Values) -> Values:
+    """A falling line stops above the floor, for an amount of exactly zero is a wild answer."""
     return outputs + np.maximum(added, -_GREATEST_FALL * np.maximum(outputs - floor, 0))
