@@ -1,6 +1,6 @@
 """An exposure, such as years insured. Networks learn a rate, and a count is the rate times it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,26 +8,30 @@ import numpy as np
 from fleetnet.data.arrays import as_numbers
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import Regression, Task
-from fleetnet.engine import Array
+from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
+from fleetnet.model.inputs import Inputs
 
 if TYPE_CHECKING:  # it imports Arrow, which only a table needs
     from fleetnet.data.columns.schema import Schema
 
 
-@dataclass(frozen=True, eq=False)
-class Exposure:
-    """It reads its column as `Inputs` reads the others, and so is one of a model's matrices."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Exposure(Inputs):
+    """One more of a model's inputs, which multiplies its outputs instead of entering a network."""
 
     column: str
     schema: "Schema | None" = None
     """That of the model's inputs, by which a table without a header gets its names."""
+    shape: Shape = (1,)
+    background: Array | None = field(default_factory=lambda: np.ones((1, 1)))
+    """Explanations start from the rate, which is the count for an exposure of 1."""
 
     @property
     def features(self) -> dict[str, slice]:
         return {self.column: slice(0, 1)}
 
-    def matrix(self, X: Any) -> Array:
+    def matrix(self, X: Any, name: str = "X") -> Array:
         from fleetnet.data.columns.frames import as_table  # Arrow is slow to load
         from fleetnet.data.columns.target_values import read_amounts
 

@@ -38,7 +38,9 @@ class Member:
     @cached_property
     def exposure(self) -> Exposure | None:
         column, encoder = self.recipe.exposure, self.inputs.encoder
-        return Exposure(str(column), encoder.schema) if column is not None and encoder else None
+        if column is None or encoder is None:
+            return None
+        return Exposure(column=str(column), schema=encoder.schema)
 
     @cached_property
     def mirrors(self) -> list[Array]:

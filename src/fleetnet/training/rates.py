@@ -45,4 +45,4 @@ def _for_rates(recipe: Recipe, data: Dataset) -> tuple[Recipe, Exposure]:
     ignore = tuple(dict.fromkeys((*recipe.encoding.ignore, column)))
     encoding = replace(recipe.encoding, ignore=ignore)
     recipe = replace(recipe, exposure=column, encoding=encoding, loss=recipe.loss or Poisson())
-    return recipe, Exposure(column)
+    return recipe, Exposure(column=column)
