@@ -11,6 +11,7 @@ from fleetnet.engine import Array, copy
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.member import Member
 from fleetnet.model.prediction import Predictor
+from fleetnet.model.trend import with_trend
 
 
 class Ensemble:
@@ -24,15 +25,26 @@ class Ensemble:
             groups[member.inputs, member.networks[0].dtype, mirrors, alone].append(member)
         self._passes = [_Pass(group, task) for group in groups.values()]
         self.inputs = tuple(dict.fromkeys(member.inputs for member in members))
+        self._task = task
+        self._trends = [
+            (inputs, inputs.trend, sum(x.weight for x in members if x.inputs is inputs))
+            for inputs in self.inputs
+            if inputs.trend is not None
+        ]
 
     def __call__(
         self, matrices: Mapping[Inputs, Any], threads: int | None, finish: Callable[[Array], Array]
     ) -> Array:
         """`finish` turns outputs into answers, a block at a time where there is only one pass."""
-        if len(self._passes) == 1:
+        lines = [
+            weight * line
+            for inputs, trend, weight in self._trends
+            if (line := trend.beyond(matrices[inputs])) is not None
+        ]
+        if len(self._passes) == 1 and not lines:
             return self._passes[0](matrices, threads, finish)
         total: Any = sum(each(matrices, threads, copy) for each in self._passes)
-        return finish(total)
+        return finish(with_trend(total, sum(lines), self._task) if lines else total)
 
 
 class _Pass:
