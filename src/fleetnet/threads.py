@@ -5,12 +5,13 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
 from numbers import Integral
-from threading import Thread
+from math import inf
+from threading import Thread, Timer
 from typing import Any, TypeVar
 
 from fleetnet.errors import InputError
@@ -77,6 +78,24 @@ def stop_if_cancelled() -> None:
     """Long work calls this often, since Python gives Ctrl-C to the main thread alone."""
     if any(_failures.get()):
         raise Cancelled
+
+
+@contextmanager
+def cancelled_after(seconds: float) -> Iterator[None]:
+    """Work that is still going on by then is abandoned, and the program goes on after the block."""
+    errors: list[BaseException] = []
+    timer = Timer(seconds, errors.append, [TimeoutError()])
+    token = _failures.set((*_failures.get(), errors))
+    try:
+        if seconds < inf:
+            timer.start()
+        yield
+    except Cancelled:
+        if not errors:
+            raise
+    finally:
+        timer.cancel()
+        _failures.reset(token)
 
 
 def threads_for_job(number: int, jobs: int, threads: int) -> int:

@@ -154,8 +154,8 @@ def overrides_without(kind: type, method: str, partner: str) -> bool:
 
 def own_classes(value: Any) -> Iterator[type[Setting]]:
     """The user's own classes among some settings, at any depth."""
-    if isinstance(value, tuple):
-        for item in value:
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from own_classes(item)
     elif isinstance(value, Setting):
         if not is_built_in(type(value)):

@@ -29,6 +29,7 @@ from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Se
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.encoding import Encoding
+from fleetnet.model.portfolio import OF_ONE_NETWORK, Portfolio, chooses_a_network
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
 from fleetnet.model.signals import for_signals
 
@@ -112,6 +113,9 @@ class Recipe(Setting):
     pretrained: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     """The timm ResNet that starts the first layers: a folder, or such as timm/resnet18.a1_in1k."""
 
+    portfolio: Portfolio | None = None
+    """Unlike networks to race and combine. Changing the network, its training or `bags` ends it."""
+
     def __post_init__(self) -> None:
         if not self.layers:
             raise InputError("A recipe needs layers, such as [Dense(100, 'relu'), Output()].")
@@ -148,6 +152,10 @@ class Recipe(Setting):
         return next((rule for rule in self.stop if isinstance(rule, EarlyStopping)), None)
 
     @property
+    def is_portfolio(self) -> bool:
+        return self.portfolio is not None and self.bags > 1
+
+    @property
     def holds_out_rows(self) -> bool:
         """Whether training sets rows aside for validation, if it is given none."""
         return self.bags > 1 or self.early_stopping is not None
@@ -174,6 +182,8 @@ class Recipe(Setting):
         fields = {name: paths.pop(name) for name in self.__dataclass_fields__ if name in paths}
         if reshaping := {name: paths.pop(name) for name in OF_LAYERS if name in paths}:
             fields["layers"] = reshaped(Recipe(fields.get("layers", self.layers)).layers, reshaping)
+        if chooses_a_network({**changes, **named}):
+            fields["portfolio"] = None
         recipe = replace(self, **fields)
         for path, value in paths.items():
             path = f"optimizer.{path}" if path in OF_OPTIMIZER else path
@@ -183,8 +193,12 @@ class Recipe(Setting):
     def describe(self) -> str:
         """A line for each setting that matters, written as its flag takes it."""
         names = dict.fromkeys(_ALWAYS_DESCRIBED) | settings.changed_fields(self)
-        width = max(map(len, names))
-        return "\n".join(f"  {x:<{width}}  {settings.written(getattr(self, x))}" for x in names)
+        lines = {name: settings.written(getattr(self, name)) for name in names}
+        if self.portfolio and self.is_portfolio:
+            lines = {name: x for name, x in lines.items() if name not in OF_ONE_NETWORK}
+            lines["portfolio"] = self.portfolio.summary
+        width = max(map(len, lines))
+        return "\n".join(f"  {name:<{width}}  {text}" for name, text in lines.items())
 
     def tabulated(self) -> Self:
         """A copy in which plain functions of the epoch are lists of their values."""

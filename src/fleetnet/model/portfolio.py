@@ -1,0 +1,60 @@
+"""The settings by which one recipe stands for many unlike networks."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator
+
+from fleetnet.errors import InputError
+from fleetnet.methods.settings import Positive, Setting
+from fleetnet.model.shorthands import SHORTHANDS
+
+OF_ONE_NETWORK = frozenset(
+    {"layers", "optimizer", "init", "batch_size", "epochs", "stop", "bags", *SHORTHANDS}
+    | {"l1", "l2", "max_norm", "weight_averaging", "label_smoothing"}
+)
+"""Whoever changes one of these has chosen a network, and gets it in place of the portfolio."""
+_OF_VARIANTS = OF_ONE_NETWORK | {"loss"}
+
+Variant: TypeAlias = dict[str, Any]
+"""Changes to a recipe, as `Recipe.with_settings` takes them."""
+
+
+def _checked(variant: Variant) -> Variant:
+    for path in variant:
+        if path.partition(".")[0] not in _OF_VARIANTS:
+            raise InputError(
+                f"The variants of a portfolio cannot differ in {path!r}: set it in the recipe. "
+                f"They may differ in {', '.join(sorted(_OF_VARIANTS))}."
+            )
+    return {path: tuple(x) if isinstance(x, list) else x for path, x in variant.items()}
+
+
+class Portfolio(Setting):
+    """Variants of a recipe race on its folds, and the model is a weighted mean of the best.
+
+    A trained model's recipe lists the winners with their `weights`, and so repeats them exactly.
+    """
+
+    variants: tuple[Annotated[Variant, AfterValidator(_checked)], ...] = ()
+    """Each is some changes to the recipe. By default, those that suit a table."""
+    weights: tuple[Positive, ...] = ()
+    """With a weight for each variant there is no race. Each trains on its first `bags` folds."""
+    seconds: Positive | None = None
+    """How long the race may take. By default, it gets work in proportion to the table's size."""
+
+    def __post_init__(self) -> None:
+        if self.weights and len(self.weights) != len(self.variants):
+            raise InputError("Give a portfolio one weight for each variant, or none.")
+
+    @property
+    def summary(self) -> str:
+        if self.weights:
+            return f"{len(self.variants)} weighted variants"
+        limit = f", for {self.seconds:.3g} s" if self.seconds else ""
+        return f"a race of {len(self.variants) or 'unlike'} variants{limit}"
+
+
+def chooses_a_network(changes: Mapping[str, Any]) -> bool:
+    heads = {path.partition(".")[0] for path in changes}
+    return "portfolio" not in heads and not OF_ONE_NETWORK.isdisjoint(heads)
