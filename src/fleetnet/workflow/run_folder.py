@@ -102,7 +102,7 @@ def run_folder(
                 yield folder
     except KeyboardInterrupt:
         if state.exists() and any(state.iterdir()):
-            again = f"`resume=True` `out={str(path)!r}`"
+            again = f"`resume=True` `out={path.as_posix()!r}`"
             raise KeyboardInterrupt(f"To go on, repeat it with {again}") from None
         raise
     finally:
