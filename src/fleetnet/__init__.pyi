@@ -94,6 +94,7 @@ from .model.model import Evaluation as Evaluation
 from .model.model import Model as Model
 from .model.model import average as average
 from .model.model import load as load
+from .model.portfolio import Portfolio as Portfolio
 from .model.recipe import Recipe as Recipe
 from .notices import Notice as Notice
 from .reports.report import write_report as write_report

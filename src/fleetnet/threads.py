@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
-from numbers import Integral
 from math import inf
+from numbers import Integral
 from threading import Thread, Timer
 from typing import Any, TypeVar
 

@@ -46,33 +46,46 @@ class Calibration:
 
     def __call__(self) -> Score:
         logits = self._logits()
-        return self._scorer(self._best_factor(logits) * logits.T, self._targets.T, self._shares)
+        factor = best_factor(logits, self._targets, self._shares)
+        return self._scorer(factor * logits.T, self._targets.T, self._shares)
 
     def best_factor(self) -> float:
-        return self._best_factor(self._logits())
+        return best_factor(self._logits(), self._targets, self._shares)
 
     def _logits(self) -> Array:
         logits = by_columns(self._predictor(self._examples.X, self._threads)).T
         return logits - logits.max(axis=0)
 
-    def _best_factor(self, logits: Array) -> float:
-        """By Newton's method: the loss is convex in the factor."""
-        # As if one more row had been a toss-up, or a few easy rows would teach it certainty.
-        doubt = 1 / (logits.shape[1] + 1)
-        wanted = (1 - doubt) * (self._targets * logits).sum(axis=0) + doubt * logits.mean(axis=0)
-        low, factor, high = _LEAST_FACTOR, 1.0, _GREATEST_FACTOR
-        for _ in range(_MOST_STEPS):
-            chances = np.exp(factor * logits)
-            chances /= chances.sum(axis=0)
-            expected = (chances * logits).sum(axis=0)
-            slope = self._mean(expected - wanted)
-            curvature = self._mean((chances * (logits - expected) ** 2).sum(axis=0))
-            if abs(slope) <= _TOLERANCE * curvature or high - low < _TOLERANCE:
-                break
-            low, high = (low, factor) if slope > 0 else (factor, high)
-            newton = factor - slope / max(curvature, 1e-12)
-            factor = newton if low < newton < high else (low + high) / 2
-        return factor
 
-    def _mean(self, values: Array) -> float:
-        return float((self._shares * values).sum())
+def calibrated(probabilities: Array, targets: Array, weights: Array | None) -> tuple[Array, float]:
+    """The outputs of a softmax as they would be with its logits scaled, and that factor."""
+    logits = np.log(np.maximum(by_columns(probabilities).T, np.finfo(np.float32).tiny))
+    logits -= logits.max(axis=0)
+    weights = np.ones(len(targets)) if weights is None else weights
+    factor = float(best_factor(logits, targets.T, weights / weights.sum()))
+    return _softmax(factor * logits).T, factor
+
+
+def best_factor(logits: Array, targets: Array, shares: Array) -> float:
+    """By Newton's method, as the loss is convex in it. Classes run down, and rows across."""
+    # As if one more row had been a toss-up, or a few easy rows would teach it certainty.
+    doubt = 1 / (logits.shape[1] + 1)
+    wanted = (1 - doubt) * (targets * logits).sum(axis=0) + doubt * logits.mean(axis=0)
+    low, factor, high = _LEAST_FACTOR, 1.0, _GREATEST_FACTOR
+    for _ in range(_MOST_STEPS):
+        chances = _softmax(factor * logits)
+        expected = (chances * logits).sum(axis=0)
+        slope = float((shares * (expected - wanted)).sum())
+        curvature = float((shares * (chances * (logits - expected) ** 2).sum(axis=0)).sum())
+        if abs(slope) <= _TOLERANCE * curvature or high - low < _TOLERANCE:
+            break
+        low, high = (low, factor) if slope > 0 else (factor, high)
+        newton = factor - slope / max(curvature, 1e-12)
+        factor = newton if low < newton < high else (low + high) / 2
+    return factor
+
+
+def _softmax(logits: Array) -> Array:
+    chances = np.exp(logits)
+    chances /= chances.sum(axis=0)
+    return chances

@@ -17,8 +17,9 @@ from fleetnet.threads import cancelled_after
 
 _FIRST_SHARE = 0.5
 """Of the work, for a first round that others will follow."""
-_FEWEST_SURVIVORS, _MOST_MEMBERS = 4, 10
-_LEAST_WEIGHT = 0.02
+_HEATS = 3
+_FEWEST_SURVIVORS = 4
+_LEAST_WEIGHT = 0.01
 
 
 class Trained(NamedTuple):
@@ -69,8 +70,12 @@ class Budget:
         return max(self.seconds_left, 0) * self.spent / (perf_counter() - self.began)
 
     @property
+    def whole(self) -> float:
+        return self.spent + max(self.left, 0)
+
+    @property
     def share_spent(self) -> float:
-        return self.spent / max(self.spent + self.left, self.spent, 1e-9)
+        return self.spent / self.whole
 
 
 @dataclass(frozen=True)
@@ -83,57 +88,63 @@ class Race:
     first_bags: int
     """The folds of the first round: enough rows to tell the good from the bad."""
     bags: int
+    most_winners: int
+    standings: dict[Entrant, float] = field(default_factory=dict)
+    """The latest weights."""
 
     def winners(self, entrants: Iterable[Entrant]) -> tuple[list[Entrant], Array, int]:
         """The heaviest first, their weights, and the number of folds that they all have."""
         bags = self.first_bags
-        field = self._first_round(iter(entrants))
-        while field and bags < self.bags:
-            ranked, _ = self._ranked(field, bags)
+        runners = self._first_round(iter(entrants))
+        while runners and bags < self.bags:
+            ranked, _ = self._ranked(runners, bags)
             survivors, more = self._next_round(ranked, bags)
             self._run_in_time([(one, bag) for bag in range(bags, more) for one in survivors])
             # One that has diverged stays behind, and so may any that the deadline cut short.
             reached = sorted(one.bags for one in survivors)[len(survivors) // 2]
             if reached == bags:
                 break
-            field, bags = [one for one in survivors if one.bags >= reached], reached
-        if not field:
+            runners, bags = [one for one in survivors if one.bags >= reached], reached
+        if not runners:
             return [], np.zeros(0), bags
-        ranked, weights = self._ranked(field, bags)
-        kept = min(_MOST_MEMBERS, max(1, int((weights >= _LEAST_WEIGHT).sum())))
+        ranked, weights = self._ranked(runners, bags)
+        kept = min(self.most_winners, max(1, int((weights >= _LEAST_WEIGHT).sum())))
         return *self._ranked(ranked[:kept], bags), bags
 
     def _first_round(self, waiting: Iterator[Entrant]) -> list[Entrant]:
-        """In heats that grow, since a deadline's worth of work is known only from the pace."""
+        """In heats, so that the pace and the standings so far can guide what follows."""
         share, budget = _FIRST_SHARE if self.first_bags < self.bags else 1, self.budget
-        field: list[Entrant] = []
+        runners: list[Entrant] = []
         while True:
-            room = share * (budget.spent + budget.left) - budget.spent
-            if budget.deadline < inf:
-                room = min(room, max(3 * budget.spent, room / 16))
-            heat, waiting = _as_many_as_fit(waiting, room / self.first_bags, least=not field)
-            if not heat:
-                return field
-            networks = [(one, bag) for one in heat for bag in range(self.first_bags)]
-            if field:
+            room = (share * budget.whole - budget.spent) / self.first_bags
+            step = budget.whole / (_HEATS + self.first_bags / 2) / self.first_bags
+            heat, waiting = _as_many_as_fit(waiting, min(room, step), least=1)
+            if not heat or (runners and heat[0].work > room):
+                return runners
+            longest_first = sorted(heat, key=lambda one: -one.work)  # so that no core idles long
+            networks = [(one, bag) for one in longest_first for bag in range(self.first_bags)]
+            if runners:
                 self._run_in_time(networks)
             else:  # without one variant there would be no model
                 self.run(networks)
-            field += [one for one in heat if one.bags == self.first_bags]
+            runners += [one for one in heat if one.bags == self.first_bags]
+            if runners:
+                self._ranked(runners, self.first_bags)
 
     def _next_round(self, ranked: list[Entrant], bags: int) -> tuple[list[Entrant], int]:
         """The better half goes on to twice the folds, as far as the work that is left allows."""
         more, left = min(2 * bags, self.bags), self.budget.left
         room = left if more == self.bags else left * _FIRST_SHARE
-        most = max(ceil(len(ranked) / 2), _MOST_MEMBERS)
+        most = max(ceil(len(ranked) / 2), self.most_winners)
         survivors, _ = _as_many_as_fit(iter(ranked[:most]), room / (more - bags), _FEWEST_SURVIVORS)
         return survivors, min(more, bags + int(left / sum(one.work for one in survivors)))
 
-    def _ranked(self, field: list[Entrant], bags: int) -> tuple[list[Entrant], Array]:
+    def _ranked(self, runners: list[Entrant], bags: int) -> tuple[list[Entrant], Array]:
         """By weight rather than by loss, so that one that adds something new goes on."""
-        weights = self.weigh(field, bags)
+        weights = self.weigh(runners, bags)
+        self.standings.update(zip(runners, weights.tolist(), strict=True))
         order = np.argsort(-weights, kind="stable")
-        return [field[place] for place in order], weights[order]
+        return [runners[place] for place in order], weights[order]
 
     def _run_in_time(self, heat: Heat) -> None:
         with cancelled_after(self.budget.seconds_left):

@@ -19,6 +19,7 @@ from fleetnet.methods.schedules import Cosine, LinearDecay
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.encoding import Encoding
+from fleetnet.model.portfolio import Portfolio
 from fleetnet.model.recipe import Recipe
 from fleetnet.workflow.pretrained import pretrained as pretrained
 
@@ -50,8 +51,9 @@ TABLE = Recipe(
     stop=(EarlyStopping(40),),
     bags=8,
     calibrate=True,
+    portfolio=Portfolio(),
 )
-"""The defaults for any table."""
+"""The defaults for any table: a portfolio. Its own network serves where that is set aside."""
 
 
 def convnet(X: Any, y: Any = None) -> Recipe:

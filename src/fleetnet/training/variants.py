@@ -1,0 +1,151 @@
+"""The networks that a table's portfolio tries: some fixed designs, then mutations of the best."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import ceil, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fleetnet.engine import Array
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.layers import Dense, Dropout, Layer, Output
+from fleetnet.methods.losses import FOR_AMOUNTS, Quadratic
+from fleetnet.methods.normalization import BatchNorm, LayerNorm
+from fleetnet.methods.optimizers import AdamW, Muon
+from fleetnet.methods.schedules import Cosine
+from fleetnet.methods.stopping import EarlyStopping
+from fleetnet.model.portfolio import Variant
+from fleetnet.training.problem import Problem
+from fleetnet.training.sizing import equal_batches, usual_batch_size, usual_epochs
+
+_MOST_DESIGNS = 160
+_MUTATED_SHARE = 0.3
+_EMBEDDED_VALUES = 256
+"""Of a row, if each column's vector is to be shorter than eight."""
+_TUNED_ROWS = 8000
+"""More rows than this need less weight decay."""
+_WIDE_COLUMNS = 300
+
+
+class Design(NamedTuple):
+    """A network and its training, in terms that hold for a table of any size."""
+
+    depth: int = 3
+    width: int = 64
+    activation: str = "relu"
+    norm: str = "none"
+    bins: int = 63
+    embedding: float = 1
+    """A factor on the usual length of a column's vector."""
+    dropout: float = 0.1
+    input_dropout: float = 0
+    optimizer: str = "adamw"
+    rate: float = 0.02
+    decay: float = 1
+    l1: float = 0
+    length: float = 0.3
+    """A factor on the usual epochs."""
+    is_quadratic: bool = False
+    """For skewed targets, which otherwise get the loss for amounts."""
+
+
+_STEPS: dict[str, Sequence[Any]] = {
+    "depth": (0, 1, 2, 3, 4, 5),
+    "width": (32, 64, 128, 256),
+    "activation": ("relu", "silu"),
+    "norm": ("layer", "none", "batch"),
+    "bins": (0, 7, 15, 31, 63, 127, 255),
+    "embedding": (0.125, 0.5, 1, 2),
+    "dropout": (0, 0.1, 0.2, 0.35),
+    "input_dropout": (0, 0.1, 0.25, 0.4),
+    "optimizer": ("adamw", "muon"),
+    "rate": (0.005, 0.01, 0.02, 0.04),
+    "decay": (0.03, 0.1, 0.3, 1, 3),
+    "l1": (0, 3e-5, 2e-4, 1e-3, 3e-3, 1e-2),
+    "length": (0.15, 0.3, 0.5, 1, 2, 4, 8),
+    "is_quadratic": (False, True),
+}
+"""A mutation moves a setting to the next value, up or down."""
+
+_SPARSE_LINEAR = Design(0, bins=0, embedding=0.125, decay=0.1, l1=3e-3, is_quadratic=True)
+_FIRST = (
+    Design(norm="layer", is_quadratic=True),
+    Design(activation="silu", bins=127, dropout=0, decay=0.3, l1=3e-5, length=1),
+    Design(norm="batch", length=0.5, is_quadratic=True),
+    Design(bins=15, dropout=0.2, input_dropout=0.25),
+    Design(optimizer="muon", input_dropout=0.1, length=0.5, is_quadratic=True),
+    Design(0, bins=15, embedding=0.5, decay=0.3, l1=2e-4, is_quadratic=True),
+    Design(2, 32, "silu", bins=31, dropout=0, decay=0.3, l1=2e-4, length=0.5, is_quadratic=True),
+    Design(width=128, norm="batch", bins=127, dropout=0, rate=0.01, decay=0.3, length=1),
+    _SPARSE_LINEAR,
+    Design(2, 128, bins=0, dropout=0.35, rate=0.01, length=0.5, is_quadratic=True),
+    Design(activation="silu", bins=255, dropout=0, decay=0.1, length=2, is_quadratic=True),
+)
+_FIRST_IF_WIDE = (
+    _SPARSE_LINEAR,
+    _SPARSE_LINEAR._replace(l1=1e-2),
+    _SPARSE_LINEAR._replace(l1=0, decay=1),
+    Design(2, 32, bins=0, embedding=0.125, dropout=0, decay=0.3, l1=1e-3, is_quadratic=True),
+)
+
+
+def designs(problem: Problem, weights: Callable[[], Array]) -> Iterator[Design]:
+    """`weights` tells the standing so far of the first few, by which they become parents."""
+    random = np.random.default_rng(problem.recipe.seed)
+    is_wide = prod(problem.inputs.shape) > max(_WIDE_COLUMNS, problem.bags[0].train.count / 4)
+    tried = [*_FIRST_IF_WIDE * is_wide, *(x for x in _FIRST if not is_wide or x != _SPARSE_LINEAR)]
+    yield from tried
+    while len(tried) < _MOST_DESIGNS:
+        shares = weights()
+        child = _mutated(tried[random.choice(len(shares), p=shares)], random)
+        if child not in tried:
+            tried.append(child)
+            yield child
+
+
+def _mutated(design: Design, random: np.random.Generator) -> Design:
+    def moved(name: str, value: Any) -> Any:
+        if random.uniform() > _MUTATED_SHARE:
+            return value
+        steps = _STEPS[name]
+        return steps[np.clip(steps.index(value) + random.choice((-1, 1)), 0, len(steps) - 1)]
+
+    return Design(*map(moved, design._fields, design))
+
+
+def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
+    """`has_loss` says whether the caller has chosen one, which then holds for every variant."""
+    rows = problem.bags[0].train.count
+    batch_size = equal_batches(rows, 2 * usual_batch_size(rows))
+    epochs = max(2, round(design.length * usual_epochs(rows, usual_batch_size(rows))))
+    steps, less = epochs * ceil(rows / batch_size), min(1, (_TUNED_ROWS / rows) ** 0.5)
+    rate, decay = Cosine(design.rate, warmup=min(1, epochs / 10)), round(design.decay * less, 4)
+    variant: Variant = {
+        "layers": _layers(design, prod(problem.inputs.shape)),
+        "optimizer": AdamW(rate, beta2=0.95, weight_decay=decay)
+        if design.optimizer == "adamw"
+        else Muon(rate, beta2=0.95, weight_decay=decay, momentum=0.9, iterations=3),
+        "l1": round(design.l1 * less**2, 8),
+        "batch_size": batch_size,
+        "epochs": epochs,
+        "stop": (EarlyStopping(max(5, ceil(0.4 * epochs))),),
+        "weight_averaging": round(1 - 1 / max(30, steps / 12), 5),
+    }
+    is_open = not has_loss and isinstance(problem.recipe.loss, FOR_AMOUNTS)
+    return variant | ({"loss": Quadratic()} if is_open and design.is_quadratic else {})
+
+
+def _layers(design: Design, columns: int) -> tuple[Layer, ...]:
+    size = ceil(design.embedding * min(8, ceil(_EMBEDDED_VALUES / columns)))
+    bins = min(design.bins, 7) if columns > _WIDE_COLUMNS else design.bins
+    layers: list[Layer] = [Embedding(size, bins)]
+    for number in range(design.depth):
+        if design.norm == "layer" and number == design.depth - 1 > 0:
+            layers.append(LayerNorm())
+        if rate := design.dropout if number else design.input_dropout:
+            layers.append(Dropout(rate))
+        if design.norm == "batch":
+            layers += [Dense(design.width), BatchNorm(design.activation)]
+        else:
+            layers.append(Dense(design.width, design.activation))
+    return (*layers, Output())
