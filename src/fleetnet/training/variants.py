@@ -11,7 +11,7 @@ from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Dense, Dropout, Layer, Output
 from fleetnet.methods.losses import FOR_AMOUNTS, Quadratic
 from fleetnet.methods.normalization import BatchNorm, LayerNorm
-from fleetnet.methods.optimizers import AdamW, Muon
+from fleetnet.methods.optimizers import AdamW
 from fleetnet.methods.schedules import Cosine
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.model.portfolio import Variant
@@ -25,6 +25,8 @@ _EMBEDDED_VALUES = 256
 _TUNED_ROWS = 8000
 """More rows than this need less weight decay."""
 _WIDE_COLUMNS = 300
+_ROWS_TO_STOP_BY = 1000
+"""On a smaller fold the best epoch is mostly luck, which would flatter the unsteadiest variant."""
 
 
 class Design(NamedTuple):
@@ -39,7 +41,8 @@ class Design(NamedTuple):
     """A factor on the usual length of a column's vector."""
     dropout: float = 0.1
     input_dropout: float = 0
-    optimizer: str = "adamw"
+    batch: int = 2
+    """A factor on the usual batch size."""
     rate: float = 0.02
     decay: float = 1
     l1: float = 0
@@ -58,11 +61,11 @@ _STEPS: dict[str, Sequence[Any]] = {
     "embedding": (0.125, 0.5, 1, 2),
     "dropout": (0, 0.1, 0.2, 0.35),
     "input_dropout": (0, 0.1, 0.25, 0.4),
-    "optimizer": ("adamw", "muon"),
-    "rate": (0.005, 0.01, 0.02, 0.04),
+    "batch": (1, 2, 4),
+    "rate": (0.0025, 0.005, 0.01, 0.02, 0.04),
     "decay": (0.03, 0.1, 0.3, 1, 3),
     "l1": (0, 3e-5, 2e-4, 1e-3, 3e-3, 1e-2),
-    "length": (0.15, 0.3, 0.5, 1, 2, 4, 8),
+    "length": (0.08, 0.15, 0.3, 0.5, 1, 2, 4, 8),
     "is_quadratic": (False, True),
 }
 """A mutation moves a setting to the next value, up or down."""
@@ -70,16 +73,17 @@ _STEPS: dict[str, Sequence[Any]] = {
 _SPARSE_LINEAR = Design(0, bins=0, embedding=0.125, decay=0.1, l1=3e-3, is_quadratic=True)
 _FIRST = (
     Design(norm="layer", is_quadratic=True),
-    Design(activation="silu", bins=127, dropout=0, decay=0.3, l1=3e-5, length=1),
+    Design(activation="silu", bins=127, dropout=0, decay=0.3, l1=3e-5, length=0.5),
+    Design(length=0.15, batch=1, input_dropout=0.1, is_quadratic=True),
+    Design(0, bins=31, embedding=0.5, rate=0.01, length=0.5, is_quadratic=True),
     Design(norm="batch", length=0.5, is_quadratic=True),
-    Design(bins=15, dropout=0.2, input_dropout=0.25),
-    Design(optimizer="muon", input_dropout=0.1, length=0.5, is_quadratic=True),
-    Design(0, bins=15, embedding=0.5, decay=0.3, l1=2e-4, is_quadratic=True),
-    Design(2, 32, "silu", bins=31, dropout=0, decay=0.3, l1=2e-4, length=0.5, is_quadratic=True),
-    Design(width=128, norm="batch", bins=127, dropout=0, rate=0.01, decay=0.3, length=1),
+    Design(2, 32, "silu", bins=31, dropout=0, decay=0.3, l1=1e-3, length=0.5, is_quadratic=True),
+    Design(width=128, norm="batch", bins=127, dropout=0, rate=0.01, decay=0.3, length=0.5),
+    Design(1, 128, "silu", bins=7, input_dropout=0.25, rate=0.0025, is_quadratic=True),
+    Design(bins=0, decay=0.3, length=0.5, is_quadratic=True),
     _SPARSE_LINEAR,
-    Design(2, 128, bins=0, dropout=0.35, rate=0.01, length=0.5, is_quadratic=True),
-    Design(activation="silu", bins=255, dropout=0, decay=0.1, length=2, is_quadratic=True),
+    Design(input_dropout=0.25, decay=0.3, length=1, is_quadratic=True),
+    Design(norm="layer", decay=0.3, l1=2e-4),
 )
 _FIRST_IF_WIDE = (
     _SPARSE_LINEAR,
@@ -116,19 +120,18 @@ def _mutated(design: Design, random: np.random.Generator) -> Design:
 def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
     """`has_loss` says whether the caller has chosen one, which then holds for every variant."""
     rows = problem.bags[0].train.count
-    batch_size = equal_batches(rows, 2 * usual_batch_size(rows))
+    batch_size = equal_batches(rows, design.batch * usual_batch_size(rows))
     epochs = max(2, round(design.length * usual_epochs(rows, usual_batch_size(rows))))
     steps, less = epochs * ceil(rows / batch_size), min(1, (_TUNED_ROWS / rows) ** 0.5)
     rate, decay = Cosine(design.rate, warmup=min(1, epochs / 10)), round(design.decay * less, 4)
+    may_stop = (held_out := problem.bags[0].valid) and held_out.count >= _ROWS_TO_STOP_BY
     variant: Variant = {
         "layers": _layers(design, prod(problem.inputs.shape)),
-        "optimizer": AdamW(rate, beta2=0.95, weight_decay=decay)
-        if design.optimizer == "adamw"
-        else Muon(rate, beta2=0.95, weight_decay=decay, momentum=0.9, iterations=3),
+        "optimizer": AdamW(rate, beta2=0.95, weight_decay=decay),
         "l1": round(design.l1 * less**2, 8),
         "batch_size": batch_size,
         "epochs": epochs,
-        "stop": (EarlyStopping(max(5, ceil(0.4 * epochs))),),
+        "stop": (EarlyStopping(max(5, ceil(0.4 * epochs))),) if may_stop else (),
         "weight_averaging": round(1 - 1 / max(30, steps / 12), 5),
     }
     is_open = not has_loss and isinstance(problem.recipe.loss, FOR_AMOUNTS)
