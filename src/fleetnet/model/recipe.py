@@ -112,6 +112,8 @@ class Recipe(Setting):
     """The history's training figures: means over an epoch's batches, or measured at its end."""
     pretrained: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     """The timm ResNet that starts the first layers: a folder, or such as timm/resnet18.a1_in1k."""
+    precision: Literal["full", "int16"] = "full"
+    """With "int16", training's float32 products round their factors, where that is faster."""
 
     portfolio: Portfolio | None = None
     """Unlike networks to race and combine. Changing the network, its training or `bags` ends it."""

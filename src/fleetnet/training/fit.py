@@ -121,6 +121,7 @@ def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent 
         batch_size=batch_size,
         penalties=recipe.penalties,
         weight_averaging=recipe.weight_averaging,
+        precision=recipe.precision,
         seed=seed,
         backend=backend,
         sums_gradients=any(map(_may_read_gradients, recipe.stop)),
