@@ -2,6 +2,7 @@ import dataclasses
 import inspect
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
@@ -130,3 +131,17 @@ def test_nullable_integer_labels_stay_integers():
     pd = pytest.importorskip("pandas")
     X, y = np.arange(20.0)[:, None], pd.Series([3, 7] * 10, dtype="Int64")
     assert TabularClassifier(bags=1, epochs=1).fit(X, y).predict(X).dtype.kind == "i"
+
+
+def test_several_targets_with_gaps_and_several_quantiles():
+    x = np.linspace(-1, 1, 200)[:, None]
+    y = pd.DataFrame({"up": x[:, 0], "down": np.where(np.arange(200) % 3, -x[:, 0], np.nan)})
+    quick = {"bags": 1, "hidden": [], "epochs": 20, "learning_rate": 0.03, "random_state": 0}
+    numbers = fn.TabularRegressor(**quick).fit(x, y)
+    assert numbers.model_.task.names == ("up", "down") and numbers.score(x, y) > 0.9
+    labels = (y > 0).astype("boolean").mask(y.isna())
+    classifier = fn.TabularClassifier(**quick).fit(x, labels)
+    assert classifier.predict([[-0.9], [0.9]]).tolist() == [[0, 1], [1, 0]]
+    assert classifier.predict_proba(x).shape == (200, 2) and classifier.score(x, labels) > 0.9
+    quantiles = fn.TabularRegressor(loss=fn.Quantile([0.2, 0.8]), **quick).fit(x, y.up)
+    assert quantiles.predict(x).shape == (200, 2) and quantiles.score(x, y.up) > 0.8

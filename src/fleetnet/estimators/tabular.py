@@ -14,9 +14,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from fleetnet.data.arrays import as_array
 from fleetnet.data.dataset import Dataset
+from fleetnet.data.gaps import has_gaps
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
 from fleetnet.estimators.base import Estimator, threads_for
+from fleetnet.evaluation.assessment import assess
+from fleetnet.evaluation.estimates import Estimate
 from fleetnet.files import PathLike
 from fleetnet.model.encoding import Encoding
 from fleetnet.model.recipe import Recipe, as_recipe
@@ -93,7 +96,7 @@ class _Tabular(Estimator):
         if "_preset" in state:
             self.recipe = presets.BY_NAME[self.__dict__.pop("_preset")]
 
-    def _fit(self, X: Any, y: Array, task: TaskName, **per_row: Any) -> Self:
+    def _fit(self, X: Any, y: Any, task: TaskName, **per_row: Any) -> Self:
         recipe = presets.TABLE if self.recipe is None else as_recipe(self.recipe, Dataset.of(X, y))
         seed = self.random_state
         if not isinstance(seed, Integral):
@@ -106,15 +109,28 @@ class _Tabular(Estimator):
         self.model_ = train(recipe, X, y, threads=threads_for(self.n_jobs), **per_row)
         return self
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
         X, y = validate_data(self, _as_rows(X, least=2), y, skip_check_array=True)
+        if _are_several(y):  # they keep their names, and may have gaps
+            return X, y
         # scikit-learn would make text of a list's NaN, and floats of nullable integers.
         y = as_array(y, "y") if isinstance(y, list) or hasattr(y, "to_numpy") else y
         return X, check_array(y, ensure_2d=False, dtype=None, input_name="y")
 
+    def _assessed(self, X: Any, y: Any, weights: Any, metric: Any = None) -> dict[str, Estimate]:
+        rows, threads = self._rows(X), threads_for(self.n_jobs)
+        return assess(
+            self, rows, y, metric=metric, sample_weight=weights, threads=threads
+        ).estimates
+
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "model_")
         return validate_data(self, _as_rows(X, least=1), reset=False, skip_check_array=True)
+
+
+def _are_several(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else as_array(y, "y").shape
+    return len(shape) == 2 and shape[1] > 1
 
 
 def _as_rows(X: Any, least: int) -> Any:
@@ -132,17 +148,29 @@ class TabularClassifier(ClassifierMixin, _Tabular):  # type: ignore[misc]
     ) -> Self:
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
+        per_row = {"sample_weight": sample_weight, "groups": groups, "time": time}
+        if _are_several(y):
+            self.classes_ = np.arange(self._fit(X, y, "multilabel", **per_row).model_.task.outputs)
+            return self
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        self._fit(X, y, "classification", sample_weight=sample_weight, groups=groups, time=time)
+        self._fit(X, y, "classification", **per_row)
         self.classes_ = np.unique(y)
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several labels, a row is right if all that it has are."""
+        if not _are_several(y):
+            return float(super().score(X, y, sample_weight))
+        return self._assessed(X, y, sample_weight)["accuracy"].value
 
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)
         shares = self.model_.predict_proba(rows, threads=threads_for(self.n_jobs)).astype(
             np.float64
         )
+        if self.model_.classes is None:  # a probability for each of several labels
+            return shares
         # A recipe's last layer may have units for labels that y lacked.
         known: Any = self.model_.classes
         if len(known) > len(self.classes_):
@@ -159,6 +187,16 @@ class TabularRegressor(RegressorMixin, _Tabular):  # type: ignore[misc]
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
         return self._fit(X, y, "regression", sample_weight=sample_weight, groups=groups, time=time)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², over any gaps. For several quantiles, the same share of the pinball loss."""
+        check_is_fitted(self, "model_")
+        if getattr(self.model_.task, "levels", ()):
+            pinball = self._assessed(X, y, sample_weight)["pinball"]
+            return 1 - pinball.value / pinball.baseline
+        if _are_several(y) and has_gaps(Dataset.of(X, y).y):
+            return self._assessed(X, y, sample_weight, "r2")["r2"].value
+        return float(super().score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

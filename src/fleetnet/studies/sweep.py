@@ -60,7 +60,7 @@ def sweep(
     data = Dataset.of(X, y, sample_weight, groups, time)
     recipe = as_recipe(recipe, data)
     study = Study.of(data, recipe)
-    metrics = metrics_for(study.task, metric)
+    metrics = metrics_for(study.task, metric, recipe.loss)
     splits, final, scored_on = study.hold_out(valid, folds, test)
     if test_all and final.held is None:
         raise InputError("`test_all=True` needs test rows: give some, or a share as `test=0.2`.")

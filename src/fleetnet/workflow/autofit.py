@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from math import inf
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
@@ -19,7 +19,7 @@ from fleetnet.threads import checked_threads
 from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.train import train
 from fleetnet.workflow.held_out import divide, usual_valid_share
-from fleetnet.workflow.loading import find_model
+from fleetnet.workflow.loading import find_model, names_columns
 from fleetnet.workflow.messages import log, log_readings
 from fleetnet.workflow.options import (
     FolderOptions,
@@ -48,11 +48,13 @@ def autofit(
     valid: Any = None,
     group: Any = None,
     time: Any = None,
+    weight: Any = None,
     split_seed: int | None = None,
     metric: Any = None,
     ignore: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
     numeric: Sequence[str | int] = (),
+    text: Sequence[str | int] = (),
     image_size: int | None = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -74,7 +76,8 @@ def autofit(
     Args:
         data: "mnist" or "fashion-mnist"; the path of a table, a .npz file or a folder of pictures;
             a data frame; or `(X, y)`.
-        target: A table's column to predict, by default the last; or the targets themselves.
+        target: A table's column to predict, by default the last; a list of several; or the
+            targets themselves.
         preset: The tuned defaults to start from. By default, those that suit the data.
         recipe: A recipe, or its TOML file, to start from instead.
         start: A model, its file or an earlier result, to train on from.
@@ -85,11 +88,13 @@ def autofit(
         valid: The same for the rows that guide training.
         group: A column, or a label for each row. Equal ones stay on one side of every split.
         time: A column, or a time for each row. Every split then holds out the latest rows.
+        weight: A column, or a number for each row: how much it counts, in training and in scores.
         split_seed: Chooses which rows are held out. Unlike `seed`, it has no part in training.
         metric: The headline figure: any scorer of scikit-learn. By default, accuracy or RMSE.
         ignore: Columns to leave out.
         categorical: Columns to read as categories.
         numeric: Columns to read as numbers.
+        text: Columns to read as free text.
         image_size: The longer side of pictures, in pixels. By default their own, up to 64.
         header, separator, decimal, day_first, sheet, encoding: As for `read_table`.
         out: A folder for the results and for a checkpoint; True takes a new one under `runs`.
@@ -106,7 +111,7 @@ def autofit(
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < inf):
         raise InputError(f"`time_limit=` must be a number of seconds, not {time_limit!r}.")
     deadline = perf_counter() + (time_limit or 0)
-    if not isinstance(target, str | Integral | None):
+    if not names_columns(target, data):
         data, target = (data, target), None
     read, options = options_among(ReadOptions, locals()), options_among(SplitOptions, locals())
     if "column_encoding" in settings:  # `encoding` is that of a text file

@@ -96,7 +96,7 @@ def _other_rows(
     expected: Expected,
 ) -> Dataset:
     """A table is read for the same target, which need not be in the same place."""
-    read = replace(read, target=None, ignore=(), categorical=(), numeric=())
+    read = replace(read, target=None, ignore=(), categorical=(), numeric=(), text=())
     names = own.parts.train.names
     columns = ScoreOptions(names.group, names.time, names.weight)
     parts = load_labelled(given, read, columns, expected).parts

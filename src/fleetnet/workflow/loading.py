@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_OF_TABLES = ("target", "ignore", "categorical", "numeric", "group", "time", "weight")
+_OF_TABLES = ("target", "ignore", "categorical", "numeric", "text", "group", "time", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Source:
     given: Any
     parts: Parts[Dataset]
     encoding: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The columns to ignore, and those to read as categories or as numbers."""
+    """The columns to ignore, and those to read as categories, numbers or text."""
     rows_without_target: int = 0
 
 

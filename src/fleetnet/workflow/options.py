@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from fleetnet.files import PathLike
 from fleetnet.model.recipe import Recipe
@@ -39,6 +39,8 @@ class ReadOptions(FileOptions):
     """Columns to read as categories."""
     numeric: tuple[str, ...] = ()
     """Columns to read as numbers."""
+    text: tuple[str, ...] = ()
+    """Columns to read as free text."""
     image_size: int | None = None
     """The longer side of pictures, in pixels. By default their own, up to 64."""
 
@@ -49,7 +51,7 @@ class ScoreOptions:
     """A column whose equal values keep rows on one side of every split. It is not an input."""
     time: str | None = None
     """A column of dates or numbers. Every split then holds out the latest rows."""
-    weight: ClassVar[str | None] = None
+    weight: str | None = None
     """A column that says how much each row counts, in training and in scores. It is no input."""
     metric: str | None = None
     """The headline figure: any scorer of scikit-learn. By default, accuracy or RMSE."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from fleetnet.data.dataset import Dataset, Parts
-from fleetnet.engine import Array
 from fleetnet.evaluation.assessment import assess
 from fleetnet.evaluation.checks import check_result
 from fleetnet.evaluation.estimates import Assessment
@@ -116,15 +115,13 @@ class Experiment:
             return None
         train = self.parts.train
         with muted() if rows.is_part_of(train) else nullcontext():
-            return assess_with_loss(
-                model, rows, self.options.metric, self.threads, train.y[train.rows]
-            )
+            return assess_with_loss(model, rows, self.options.metric, self.threads, train)
 
 
 def assess_with_loss(
-    model: Model, rows: Dataset, metric: Any, threads: int | None, train_y: Array | None = None
+    model: Model, rows: Dataset, metric: Any, threads: int | None, train: Dataset | None = None
 ) -> Assessment:
     rows = rows.compact()
-    found = assess(model, rows, metric=metric, train_y=train_y, threads=threads)
+    found = assess(model, rows, metric=metric, train_y=train, threads=threads)
     with muted():
         return replace(found, loss=model.evaluate(rows, threads=threads).loss)

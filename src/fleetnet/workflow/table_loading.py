@@ -90,7 +90,8 @@ def with_roles(
         names=data.names._replace(group=group, time=time, weight=weight),
     )
     ignore = (*find_columns(table, read.ignore), *filter(None, [group, weight]))
-    stated = {name: find_columns(table, getattr(read, name)) for name in ("categorical", "numeric")}
+    kinds = "categorical", "numeric", "text"
+    stated = {kind: find_columns(table, getattr(read, kind)) for kind in kinds}
     return Dataset.of(data, None), {"ignore": ignore, **stated}
 
 
