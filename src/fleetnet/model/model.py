@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +17,7 @@ from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods.residual import without_contents
 from fleetnet.methods.settings import own_classes
 from fleetnet.model.archive import read_file
+from fleetnet.model.ensemble import Ensemble
 from fleetnet.model.file import can_store, read_model, write_model
 from fleetnet.model.history import History
 from fleetnet.model.input_gradients import input_gradients
@@ -152,18 +154,16 @@ class Model:
 
     def matrices(self, X: Any) -> Matrices:
         """X as the networks take it: a row of numbers for each example, before any scaling."""
-        first, *others = dict.fromkeys(member.inputs for member in self.members)
+        first, *others = self._ensemble.inputs
         matrices = {first: first.matrix(X)}
-        with muted():  # the others would give much the same notices again
-            return matrices | {inputs: inputs.matrix(X) for inputs in others}
+        if others:
+            with muted():  # they would give much the same notices again
+                matrices |= {inputs: inputs.matrix(X) for inputs in others}
+        return matrices
 
     def mean_outputs(self, matrices: Matrices, threads: int | None = None) -> Array:
         """On the scale of the first member's."""
-        total: Any = 0.0
-        for member in self.members:
-            outputs = member.outputs_on_scale_of(self.task, matrices[member.inputs], threads)
-            total = total + member.weight * outputs
-        return total
+        return self._ensemble(matrices, threads, copy)
 
     def score(
         self, matrices: Matrices, targets: Array, weights: Array | None, threads: int | None = None
@@ -210,11 +210,12 @@ class Model:
     def __repr__(self) -> str:
         return f"<fleetnet model for {self.task.name}, with {self.parameter_count:,} parameters>"
 
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self.members)
+
     def _answers(self, X: Any, threads: int | None, finish: Callable[[Array], Array]) -> Array:
-        if len(self.members) > 1:
-            return finish(self.mean_outputs(self.matrices(X), threads))
-        member = self.members[0]
-        return member.predictor(member.inputs.matrix(X), threads, finish)
+        return self._ensemble(self.matrices(X), threads, finish)
 
     def _relabelled(self, classes: Array) -> "Model":
         assert isinstance(self.task, Classification)
