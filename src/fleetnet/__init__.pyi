@@ -89,6 +89,7 @@ from .methods.stopping import SmallUpdate as SmallUpdate
 from .methods.stopping import StoppingRule as StoppingRule
 from .methods.whitening import Whitening as Whitening
 from .model.encoding import Encoding as Encoding
+from .model.explanations import Explanation as Explanation
 from .model.history import History as History
 from .model.model import Evaluation as Evaluation
 from .model.model import Model as Model
@@ -110,6 +111,8 @@ from .studies.results import Trial as Trial
 from .studies.search_space import Between as Between
 from .studies.search_space import equal_widths as equal_widths
 from .studies.sweep import sweep as sweep
+from .training.finishing import choose_threshold as choose_threshold
+from .training.finishing import fit_intervals as fit_intervals
 from .training.gradient_check import GradientCheck as GradientCheck
 from .training.gradient_check import check_gradients as check_gradients
 from .training.loop import Run as Run

@@ -22,6 +22,7 @@ from fleetnet.evaluation.assessment import assess
 from fleetnet.evaluation.estimates import Estimate
 from fleetnet.files import PathLike
 from fleetnet.model.encoding import Encoding
+from fleetnet.model.explanations import Explanation
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.model.shorthands import SHORTHANDS
 from fleetnet.training.train import train
@@ -75,6 +76,11 @@ class _Tabular(Estimator):
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
         return self.model_.predict(rows, threads=threads_for(self.n_jobs))
+
+    def explain(self, X: Any, *, label: Any = None) -> Explanation:
+        """Each column's share of each row's prediction, as in `Model.explain`."""
+        rows = self._rows(X)
+        return self.model_.explain(rows, label=label, threads=threads_for(self.n_jobs))
 
     def save(self, path: PathLike) -> None:
         """Writes the file that `fleetnet.load` and the `fleetnet predict` command read."""
@@ -164,6 +170,11 @@ class TabularClassifier(ClassifierMixin, _Tabular):  # type: ignore[misc]
             return float(super().score(X, y, sample_weight))
         return self._assessed(X, y, sample_weight)["accuracy"].value
 
+    def predict(self, X: Any, *, threshold: float | None = None) -> Array:
+        """A `threshold` overrules the fitted one, which is `model_.threshold`."""
+        rows = self._rows(X)
+        return self.model_.predict(rows, threshold=threshold, threads=threads_for(self.n_jobs))
+
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)
         shares = self.model_.predict_proba(rows, threads=threads_for(self.n_jobs)).astype(
@@ -197,6 +208,11 @@ class TabularRegressor(RegressorMixin, _Tabular):  # type: ignore[misc]
         if _are_several(y) and has_gaps(Dataset.of(X, y).y):
             return self._assessed(X, y, sample_weight, "r2")["r2"].value
         return float(super().score(X, y, sample_weight))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """`(low, high)`, between which that share of targets lies."""
+        rows = self._rows(X)
+        return self.model_.predict_interval(rows, level, threads=threads_for(self.n_jobs))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,8 +1,9 @@
 """A trained model: a weighted mean of members, which may differ in layers and in encoding."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,16 +13,19 @@ from fleetnet.data.arrays import require_same_length, rows_with_weight
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.engine import Array, copy
-from fleetnet.errors import InputError
+from fleetnet.errors import InputError, TrainingWarning
 from fleetnet.files import PathLike, write_atomically
 from fleetnet.methods.residual import without_contents
 from fleetnet.methods.settings import own_classes
+from fleetnet.methods.thresholds import deciding_at
 from fleetnet.model.archive import read_file
 from fleetnet.model.ensemble import Ensemble
+from fleetnet.model.explanations import Explanation, explain
 from fleetnet.model.file import can_store, read_model, write_model
 from fleetnet.model.history import History
 from fleetnet.model.input_gradients import input_gradients
 from fleetnet.model.inputs import Inputs
+from fleetnet.model.intervals import Intervals, predict_interval
 from fleetnet.model.member import Member, require_alike, scorer_of_mean
 from fleetnet.model.network import Network, Weights
 from fleetnet.model.prediction import Predictor
@@ -60,15 +64,20 @@ class Model:
     members: Sequence[Member]
     portfolio_recipe: Recipe | None = None
     """The recipe whose portfolio chose the members, if one did."""
+    threshold: float | None = None
+    """The probability from which it predicts the second of two classes, or each label."""
+    intervals: Intervals | None = None
+    """Like the threshold, they hold for these members only."""
 
     @property
     def recipe(self) -> Recipe:
         """With the task, the last layer and the loss filled in."""
         return self.portfolio_recipe or self.members[0].recipe
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return self.members[0].task
+        task = self.members[0].task
+        return task if self.threshold is None else replace(task, threshold=self.threshold)
 
     @property
     def inputs(self) -> Inputs:
@@ -104,9 +113,30 @@ class Model:
         """The trainable parameters of all its networks. Pruned or frozen ones do not count."""
         return sum(tensor.trainable for network in self.networks for tensor in network.tensors)
 
-    def predict(self, X: Any, *, threads: int | None = None) -> Array:
-        """A label or a number for each row, or a row of them for several outputs."""
-        return self._answers(X, threads, self.task.decode)
+    def predict(
+        self, X: Any, *, threshold: float | None = None, threads: int | None = None
+    ) -> Array:
+        """A label or a number for each row, or a row of them for several outputs.
+
+        A `threshold` overrules the model's own.
+        """
+        return self._answers(X, threads, deciding_at(self.task, threshold).decode)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, *, threads: int | None = None
+    ) -> tuple[Array, Array]:
+        """`(low, high)`, between which that share of targets lies. Each is shaped as `predict`."""
+        matrices = self.matrices(X)
+        outputs = self.mean_outputs(matrices, threads)
+        return predict_interval(self.intervals, self.task, matrices, outputs, level, threads)
+
+    def explain(self, X: Any, *, label: Any = None, threads: int | None = None) -> Explanation:
+        """Each column's share of each row's prediction or, for classes, of its log-odds.
+
+        They are those of `label`: by default the second of two classes, or the predicted one.
+        """
+        outputs_for = partial(self.mean_outputs, threads=threads)
+        return explain(self.task, self.matrices(X), outputs_for, label)
 
     def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
         """A row of probabilities for each row: one for each class, or for each label."""
@@ -171,8 +201,10 @@ class Model:
         """`targets` are as `task.encode` gives them."""
         if len(self.members) == 1:
             scorer, predictor = self.members[0].scoring
-            return scorer(predictor(matrices[self.inputs], threads), targets, weights)
-        return scorer_of_mean(self.members)(self.mean_outputs(matrices, threads), targets, weights)
+            outputs = predictor(matrices[self.inputs], threads)
+        else:
+            scorer, outputs = scorer_of_mean(self.members), self.mean_outputs(matrices, threads)
+        return replace(scorer, task=self.task)(outputs, targets, weights)
 
     def summary(self) -> str:
         """A table of the layers, with their output shapes and trainable parameters."""
@@ -189,7 +221,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """The content of the file that `save` writes."""
-        return write_model(self.members, self.portfolio_recipe)
+        return write_model(self.members, self.portfolio_recipe, self.threshold, self.intervals)
 
     @staticmethod
     def from_bytes(content: bytes, own_classes: Sequence[type] = (), labels: Any = None) -> "Model":
@@ -255,4 +287,10 @@ def average(models: Iterable[Any], weights: Any = None) -> Model:
         if share
     ]
     require_alike(members)
-    return Model(members)
+    thresholds = {model.threshold for model in listed}
+    if len(thresholds) > 1:
+        message = (
+            "These models' thresholds differ, so their average has none: use choose_threshold."
+        )
+        warnings.warn(message, TrainingWarning, stacklevel=2)
+    return Model(members, threshold=thresholds.pop() if len(thresholds) == 1 else None)

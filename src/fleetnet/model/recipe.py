@@ -27,6 +27,7 @@ from fleetnet.methods.penalties import Penalties
 from fleetnet.methods.residual import flattened
 from fleetnet.methods.settings import Count, Fraction, NonNegative, Positive, Setting
 from fleetnet.methods.stopping import EarlyStopping, StoppingRule
+from fleetnet.methods.thresholds import ThresholdRule, as_rule
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.encoding import Encoding
 from fleetnet.model.portfolio import OF_ONE_NETWORK, Portfolio, chooses_a_network
@@ -114,9 +115,11 @@ class Recipe(Setting):
     """The timm ResNet that starts the first layers: a folder, or such as timm/resnet18.a1_in1k."""
     precision: Literal["full", "int16"] = "full"
     """With "int16", training's float32 products round their factors, where that is faster."""
-
     portfolio: Portfolio | None = None
     """Unlike networks to race and combine. Changing the network, its training or `bags` ends it."""
+    threshold: Annotated[ThresholdRule | None, BeforeValidator(as_rule)] = None
+    """The probability from which the second of two classes is predicted. A metric such as f1, or
+    the cost of missing each class such as {"fraud": 20}, chooses it on held-out rows."""
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -160,12 +163,16 @@ class Recipe(Setting):
     @property
     def holds_out_rows(self) -> bool:
         """Whether training sets rows aside for validation, if it is given none."""
-        return self.bags > 1 or self.early_stopping is not None
+        return self.bags > 1 or self.early_stopping is not None or self.chooses_threshold
 
     @property
     def learns_from_validation(self) -> bool:
-        """Whether giving it validation rows can change its weights."""
-        return bool(self.stop) or self.calibrate or self.bags > 1
+        """Whether giving it validation rows can change its weights or its decisions."""
+        return bool(self.stop) or self.calibrate or self.bags > 1 or self.chooses_threshold
+
+    @property
+    def chooses_threshold(self) -> bool:
+        return isinstance(self.threshold, str | dict)
 
     def rows_per_batch(self, rows: int) -> int:
         assert self.batch_size != "auto"

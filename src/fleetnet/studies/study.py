@@ -1,6 +1,7 @@
 """A study's data and splits, which all of its fits share, and how one fit is made and scored."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -19,6 +20,7 @@ from fleetnet.model.model import Model
 from fleetnet.model.recipe import Recipe
 from fleetnet.notices import muted
 from fleetnet.studies.results import Fold
+from fleetnet.training.finishing import without_intervals
 from fleetnet.training.inference import ignored_columns, task_name
 from fleetnet.training.train import train
 
@@ -97,7 +99,8 @@ class Study:
         is_watched = role == "scores" and not job.recipe.learns_from_validation
         valid = held if role == "validates" or is_watched else None
         try:
-            model = train(job.recipe, data, valid=valid, threads=threads)
+            with nullcontext() if role == "tests" else without_intervals():
+                model = train(job.recipe, data, valid=valid, threads=threads)
         except DivergenceError as error:
             return Fit(None, failure=str(error))
         return self.recall(model, job, threads)

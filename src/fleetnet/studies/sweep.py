@@ -18,6 +18,7 @@ from fleetnet.studies.folds import summarize
 from fleetnet.studies.results import Fold, Sweep, Trial
 from fleetnet.studies.study import Fit, Job, Split, Study
 from fleetnet.studies.workers import Workers, workers_for
+from fleetnet.training.finishing import with_intervals_from
 from fleetnet.training.problem import as_examples, prepare_problem
 
 
@@ -156,6 +157,7 @@ def _finished(
 
     for place in places:
         if not has_more_rows and (model := trials[place].fitted) is not None:
+            model = with_intervals_from(model, study.splits[0].held, workers.threads)
             receive(place, study.recall(model, jobs[place], workers.threads))
     workers.run([jobs[place] for place in unfitted], lambda n, fit: receive(unfitted[n], fit))
     # A winner that diverges on all the rows gives way to the next.

@@ -42,7 +42,12 @@ class Entrants:
         if (key := _digest(variant)) not in self._problems:
             changes = {path: x for path, x in variant.items() if path != "bags"}
             # One temperature for all of a variant's folds is steadier than one for each.
-            fixed = {"portfolio": None, "calibrate": False, "task": self.problem.task.name}
+            fixed = {
+                "portfolio": None,
+                "calibrate": False,
+                "threshold": None,
+                "task": self.problem.task.name,
+            }
             recipe = self.recipe.with_settings(changes | fixed, seed=self.recipe.seed ^ key)
             self._problems[key] = varied(self.problem, recipe, self.targets)
         return self._problems[key]

@@ -31,6 +31,7 @@ _CAUTIOUS_PACE = 0.6
 """Work for each second and thread, until the real pace has been measured."""
 _MOST_SHARE = 0.4
 """Of the budget, for one built-in variant on the first round's folds."""
+_NO_NOISE = 0.005
 _USUAL_MEMBERS, _MOST_MEMBERS = 10, 20
 
 
@@ -42,6 +43,9 @@ class PortfolioRun:
     budget: Budget
     _failure: DivergenceError | None = None
     _networks: int = 0
+    _made: list[Entrant] = field(default_factory=list)
+    _unexplained: float = 1.0
+    """The least share of a regression's variance that any variant has left."""
     _can_calibrate: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -87,7 +91,9 @@ class PortfolioRun:
         most = _MOST_MEMBERS if portfolio.seconds else _USUAL_MEMBERS
         race = Race(self._run, self._weigh, self.budget, first_bags, bags, most)
         given = map(self._entrant, portfolio.variants)
-        winners, weights, bags = race.winners(given if portfolio.variants else self._built_in(race))
+        winners, weights, bags = race.winners(
+            given if portfolio.variants else self._built_in(first_bags)
+        )
         if not winners:
             assert self._failure is not None
             raise self._failure
@@ -95,24 +101,26 @@ class PortfolioRun:
             winner.variant = winner.variant | {"bags": bags}
         return winners, [max(round(weight, 4), 1e-4) for weight in weights.tolist()]
 
-    def _built_in(self, race: Race) -> Iterator[Entrant]:
+    def _built_in(self, first_bags: int) -> Iterator[Entrant]:
         """One that is too dear is left out, unless it is the first: that is cut short."""
         problem, has_loss = self.entrants.problem, self.entrants.recipe.loss is not None
-        made: list[Entrant] = []
-
-        def standings() -> Array:
-            weights = np.array([race.standings.get(entrant, 0) + 1e-9 for entrant in made])
-            return weights / weights.sum()
-
-        for design in designs(problem, standings):
+        made = self._made
+        for design in designs(problem, self):
             entrant = self._entrant(as_variant(design, problem, has_loss=has_loss))
-            excess = entrant.work * race.first_bags / (_MOST_SHARE * self.budget.whole)
+            excess = entrant.work * first_bags / (_MOST_SHARE * self.budget.whole)
             if excess > 1 and not made:
                 shorter = design._replace(length=design.length / excess)
                 entrant = self._entrant(as_variant(shorter, problem, has_loss=has_loss))
             made.append(entrant)
             if excess <= 1 or len(made) == 1:
                 yield entrant
+
+    def weights(self) -> Array:
+        weights = np.array([entrant.weight + 1e-9 for entrant in self._made])
+        return weights / weights.sum()
+
+    def is_noise_free(self) -> bool:
+        return self._unexplained < _NO_NOISE
 
     def _entrant(self, variant: Variant) -> Entrant:
         return Entrant(variant, self.entrants.work_of(variant))
@@ -141,7 +149,10 @@ class PortfolioRun:
         is_open = isinstance(problem.task, Regression) and self.entrants.recipe.loss is None
         loss = Quadratic() if is_open else problem.recipe.loss
         assert loss is not None
-        return mixture_weights(np.stack(outputs), *self._truth(rows), loss)
+        targets, weights = self._truth(rows)
+        if isinstance(problem.task, Regression) and (variance := np.nanvar(targets)):
+            self._unexplained = min(np.nanmean((x - targets) ** 2) for x in outputs) / variance
+        return mixture_weights(np.stack(outputs), targets, weights, loss)
 
     def _held_out(self, entrant: Entrant, bags: int) -> tuple[Array, Array, float]:
         """Rows, the entrant's calibrated outputs for them, and the factor on its logits."""

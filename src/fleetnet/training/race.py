@@ -37,6 +37,8 @@ class Entrant:
     work: float
     """Of one network, in the units of `sizing.work_of`."""
     folds: dict[int, Trained] = field(default_factory=dict)
+    weight: float = 0.0
+    """In the latest mean that it was weighed for."""
 
     @property
     def bags(self) -> int:
@@ -89,8 +91,6 @@ class Race:
     """The folds of the first round: enough rows to tell the good from the bad."""
     bags: int
     most_winners: int
-    standings: dict[Entrant, float] = field(default_factory=dict)
-    """The latest weights."""
 
     def winners(self, entrants: Iterable[Entrant]) -> tuple[list[Entrant], Array, int]:
         """The heaviest first, their weights, and the number of folds that they all have."""
@@ -142,7 +142,8 @@ class Race:
     def _ranked(self, runners: list[Entrant], bags: int) -> tuple[list[Entrant], Array]:
         """By weight rather than by loss, so that one that adds something new goes on."""
         weights = self.weigh(runners, bags)
-        self.standings.update(zip(runners, weights.tolist(), strict=True))
+        for runner, weight in zip(runners, weights.tolist(), strict=True):
+            runner.weight = weight
         order = np.argsort(-weights, kind="stable")
         return [runners[place] for place in order], weights[order]
 

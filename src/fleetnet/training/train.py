@@ -88,7 +88,7 @@ def train(
         model = Model([member])
     else:
         model, held_out = trainer.further(recipe, as_model(weights), checkpoint)
-    return finished(model, data, held_out, backend.threads)
+    return finished(model, data, held_out, are_unseen=weights is None or held is not None)
 
 
 def _in_turn(callbacks: Any) -> Callback:

@@ -12,6 +12,7 @@ from fleetnet.data.dataset import Dataset
 from fleetnet.engine.batches import Backend
 from fleetnet.files import PathLike
 from fleetnet.methods.settings import field_values
+from fleetnet.methods.thresholds import require_suited
 from fleetnet.model.history import History
 from fleetnet.model.leaks import check_for_target_copies
 from fleetnet.model.member import Member
@@ -110,6 +111,7 @@ class Trainer:
 
     def _problem(self, recipe: Recipe, start: Member | None = None, **options: Any) -> Problem:
         problem = prepare_problem(recipe, self.data, self.valid, start, **options)
+        require_suited(recipe.threshold, problem.task)
         if (inputs := problem.inputs).encoder or inputs.names:
             rows = self.data.converted(is_table=bool(inputs.encoder))
             check_for_target_copies(inputs, problem.task, rows)

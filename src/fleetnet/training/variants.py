@@ -1,8 +1,9 @@
 """The networks that a table's portfolio tries: some fixed designs, then mutations of the best."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import ceil, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Dense, Dropout, Layer, Output
 from fleetnet.methods.losses import FOR_AMOUNTS, Quadratic
 from fleetnet.methods.normalization import BatchNorm, LayerNorm
-from fleetnet.methods.optimizers import AdamW
+from fleetnet.methods.optimizers import AdamW, Muon
 from fleetnet.methods.schedules import Cosine
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.model.portfolio import Variant
@@ -41,6 +42,7 @@ class Design(NamedTuple):
     """A factor on the usual length of a column's vector."""
     dropout: float = 0.1
     input_dropout: float = 0
+    optimizer: str = "adamw"
     batch: int = 2
     """A factor on the usual batch size."""
     rate: float = 0.02
@@ -63,7 +65,7 @@ _STEPS: dict[str, Sequence[Any]] = {
     "input_dropout": (0, 0.1, 0.25, 0.4),
     "batch": (1, 2, 4),
     "rate": (0.0025, 0.005, 0.01, 0.02, 0.04),
-    "decay": (0.03, 0.1, 0.3, 1, 3),
+    "decay": (0.01, 0.03, 0.1, 0.3, 1, 3),
     "l1": (0, 3e-5, 2e-4, 1e-3, 3e-3, 1e-2),
     "length": (0.08, 0.15, 0.3, 0.5, 1, 2, 4, 8),
     "is_quadratic": (False, True),
@@ -91,25 +93,37 @@ _FIRST_IF_WIDE = (
     _SPARSE_LINEAR._replace(l1=0, decay=1),
     Design(2, 32, bins=0, embedding=0.125, dropout=0, decay=0.3, l1=1e-3, is_quadratic=True),
 )
+_PRECISE = Design(
+    3, 32, "silu", "none", 0, 0.5, 0, 0, "muon", decay=0.01, length=4, is_quadratic=True
+)
+"""For targets without noise, as from a simulation. Only there does Muon repay its cost."""
 
 
-def designs(problem: Problem, weights: Callable[[], Array]) -> Iterator[Design]:
-    """`weights` tells the standing so far of the first few, by which they become parents."""
+class Standings(Protocol):
+    def weights(self) -> Array:
+        """For each design so far, its chance of becoming a parent."""
+
+    def is_noise_free(self) -> bool: ...
+
+
+def designs(problem: Problem, standings: Standings) -> Iterator[Design]:
     random = np.random.default_rng(problem.recipe.seed)
     is_wide = prod(problem.inputs.shape) > max(_WIDE_COLUMNS, problem.bags[0].train.count / 4)
-    tried = [*_FIRST_IF_WIDE * is_wide, *(x for x in _FIRST if not is_wide or x != _SPARSE_LINEAR)]
-    yield from tried
+    fixed = chain(_FIRST_IF_WIDE * is_wide, _FIRST)
+    tried: list[Design] = []
     while len(tried) < _MOST_DESIGNS:
-        shares = weights()
-        child = _mutated(tried[random.choice(len(shares), p=shares)], random)
-        if child not in tried:
-            tried.append(child)
-            yield child
+        if _PRECISE not in tried and standings.is_noise_free():
+            design = _PRECISE
+        elif not (design := next(fixed, None)):  # type: ignore[assignment]
+            design = _mutated(tried[random.choice(len(tried), p=standings.weights())], random)
+        if design not in tried:
+            tried.append(design)
+            yield design
 
 
 def _mutated(design: Design, random: np.random.Generator) -> Design:
     def moved(name: str, value: Any) -> Any:
-        if random.uniform() > _MUTATED_SHARE:
+        if name not in _STEPS or random.uniform() > _MUTATED_SHARE:
             return value
         steps = _STEPS[name]
         return steps[np.clip(steps.index(value) + random.choice((-1, 1)), 0, len(steps) - 1)]
@@ -127,7 +141,9 @@ def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
     may_stop = (held_out := problem.bags[0].valid) and held_out.count >= _ROWS_TO_STOP_BY
     variant: Variant = {
         "layers": _layers(design, prod(problem.inputs.shape)),
-        "optimizer": AdamW(rate, beta2=0.95, weight_decay=decay),
+        "optimizer": Muon(rate, beta2=0.95, weight_decay=decay, momentum=0.9, iterations=3)
+        if design.optimizer == "muon"
+        else AdamW(rate, beta2=0.95, weight_decay=decay),
         "l1": round(design.l1 * less**2, 8),
         "batch_size": batch_size,
         "epochs": epochs,
