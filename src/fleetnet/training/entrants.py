@@ -67,7 +67,7 @@ class Entrants:
             return error.with_traceback(None)
         held_out = problem.bags[bag].valid
         assert held_out is not None
-        outputs = outputs_for(held_out, objective.network, problem.inputs)
+        outputs = outputs_for(held_out, objective.network, problem.inputs, threads)
         return Trained(objective.network.weights, history, outputs)
 
 

@@ -24,9 +24,18 @@ class OutOfFold(NamedTuple):
     """A row for each of `data.rows`, on the scale of the model's first member."""
 
 
-def outputs_for(examples: Dataset, network: Network, inputs: Inputs) -> Array:
+def out_of_fold(
+    member: Member, held_out: Sequence[Dataset], source: Dataset, threads: int
+) -> OutOfFold:
+    """`held_out` has each network's validation examples, which number their rows as `source`."""
+    pairs = zip(held_out, member.networks, strict=True)
+    rows, outputs = pooled(held_out, [outputs_for(*pair, member.inputs, threads) for pair in pairs])
+    return OutOfFold(source.subset(rows), outputs.astype(float))
+
+
+def outputs_for(examples: Dataset, network: Network, inputs: Inputs, threads: int) -> Array:
     with muted():
-        return Predictor([network], inputs)(examples.compact().X, 1)
+        return Predictor([network], inputs)(examples.compact().X, threads)
 
 
 def pooled(held_out: Sequence[Dataset], outputs: Sequence[Array]) -> tuple[Array, Array]:

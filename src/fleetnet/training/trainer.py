@@ -28,7 +28,7 @@ from fleetnet.training.jobs import job_runner
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.objective import Objective
-from fleetnet.training.out_of_fold import OutOfFold, outputs_for, pooled, weighted_mean
+from fleetnet.training.out_of_fold import OutOfFold, out_of_fold, weighted_mean
 from fleetnet.training.portfolio import PortfolioRun, budget_for
 from fleetnet.training.problem import Problem, prepare_problem
 from fleetnet.training.progress import progress_display, show_progress
@@ -146,9 +146,7 @@ class Trainer:
     def _out_of_fold(self, member: Member, problem: Problem) -> OutOfFold | None:
         if not (held := [bag.valid for bag in problem.bags if bag.valid]):
             return None
-        pairs = zip(held, member.networks, strict=True)
-        rows, outputs = pooled(held, [outputs_for(*pair, member.inputs) for pair in pairs])
-        return OutOfFold(self._validation_source.subset(rows), outputs.astype(float))
+        return out_of_fold(member, held, self._validation_source, self.backend.threads)
 
     def _holds_out_latest(self, problem: Problem) -> bool:
         holds_out = self.valid is None and problem.bags[0].valid is not None
