@@ -56,7 +56,7 @@ def assess(
     if not isinstance(seen, Dataset):
         seen = Dataset.of(None, seen, y_name="train_y")
     metrics = metrics_for(model.task.name, metric, model.members[0].recipe.loss)
-    return assess_outputs(model.task, outputs, data, seen, metrics)
+    return assess_outputs(model.task, outputs, data, seen, metrics, exposure=model.exposure)
 
 
 def assess_outputs(

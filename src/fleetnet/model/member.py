@@ -100,6 +100,8 @@ def require_alike(members: Sequence[Member]) -> None:
 
     if any(meaning(member.task) != meaning(members[0].task) for member in members):
         raise InputError("Only models with the same task, outputs and classes can be averaged.")
+    if len({member.recipe.exposure for member in members}) > 1:
+        raise InputError("Only models with the same exposure, or with none, can be averaged.")
     if len({member.task.names for member in members} - {None}) > 1:
         raise InputError("Only models of the same targets, in one order, can be averaged.")
     if len({member.inputs.names for member in members} - {None}) > 1:

@@ -21,6 +21,7 @@ from fleetnet.methods.thresholds import deciding_at
 from fleetnet.model.archive import read_file
 from fleetnet.model.ensemble import Ensemble
 from fleetnet.model.explanations import Explanation, explain
+from fleetnet.model.exposure import Exposure, exposed
 from fleetnet.model.file import can_store, read_model, write_model
 from fleetnet.model.history import History
 from fleetnet.model.input_gradients import input_gradients
@@ -86,6 +87,10 @@ class Model:
     @property
     def encoder(self) -> "Encoder | None":
         return self.inputs.encoder
+
+    @property
+    def exposure(self) -> Exposure | None:
+        return self.members[0].exposure
 
     @property
     def networks(self) -> list[Network]:
@@ -171,6 +176,7 @@ class Model:
         self, X: Any, y: Any = None, *, sample_weight: Any = None, threads: int | None = None
     ) -> Evaluation:
         data = Dataset.of(X, y, sample_weight).compact()
+        self.task.require_order(data.names.targets)
         matrices, targets = self.matrices(data.X), self.task.encode(data.y)
         require_same_length(matrices[self.inputs], targets)
         weights = data.weights
@@ -189,17 +195,20 @@ class Model:
         if others:
             with muted():  # they would give much the same notices again
                 matrices |= {inputs: inputs.matrix(X) for inputs in others}
+        if self.exposure is not None:
+            matrices[self.exposure] = self.exposure.matrix(X)
         return matrices
 
     def mean_outputs(self, matrices: Matrices, threads: int | None = None) -> Array:
         """On the scale of the first member's."""
-        return self._ensemble(matrices, threads, copy)
+        outputs = self._ensemble(matrices, threads, copy)
+        return exposed(self.task, outputs, matrices[self.exposure]) if self.exposure else outputs
 
     def score(
         self, matrices: Matrices, targets: Array, weights: Array | None, threads: int | None = None
     ) -> Score:
         """`targets` are as `task.encode` gives them."""
-        if len(self.members) == 1:
+        if len(self.members) == 1 and self.exposure is None:
             scorer, predictor = self.members[0].scoring
             outputs = predictor(matrices[self.inputs], threads)
         else:
@@ -247,6 +256,8 @@ class Model:
         return Ensemble(self.members)
 
     def _answers(self, X: Any, threads: int | None, finish: Callable[[Array], Array]) -> Array:
+        if self.exposure is not None:
+            return finish(self.mean_outputs(self.matrices(X), threads))
         return self._ensemble(self.matrices(X), threads, finish)
 
     def _relabelled(self, classes: Array) -> "Model":

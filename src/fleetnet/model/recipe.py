@@ -120,8 +120,14 @@ class Recipe(Setting):
     threshold: Annotated[ThresholdRule | None, BeforeValidator(as_rule)] = None
     """The probability from which the second of two classes is predicted. A metric such as f1, or
     the cost of missing each class such as {"fraud": 20}, chooses it on held-out rows."""
+    exposure: str | int | None = None
+    """A table's column, such as years at risk. A prediction is then a learnt rate times it."""
 
     def __post_init__(self) -> None:
+        if self.exposure is not None:
+            if self.task not in (None, "regression"):
+                raise InputError(f"`exposure=` is for counts, not for {self.task}: remove it.")
+            object.__setattr__(self, "task", "regression")
         if not self.layers:
             raise InputError("A recipe needs layers, such as [Dense(100, 'relu'), Output()].")
         if any(isinstance(layer, Output) for layer in self.layers[:-1]):

@@ -120,5 +120,13 @@ class Study:
         """Scores a fit, beside the constant that its training rows suggest."""
         data, held, _ = self.splits[job.split]
         assert fit.model is not None and fit.outputs is not None and held is not None
-        found = assess_outputs(fit.model.task, fit.outputs, held, data, metrics, interval=interval)
+        found = assess_outputs(
+            fit.model.task,
+            fit.outputs,
+            held,
+            data,
+            metrics,
+            interval=interval,
+            exposure=fit.model.exposure,
+        )
         return Fold(fit.model, data.rows, held.rows, found)

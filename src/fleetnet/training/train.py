@@ -21,6 +21,7 @@ from fleetnet.threads import checked_threads
 from fleetnet.training.finishing import finished
 from fleetnet.training.loop import Callback, Run
 from fleetnet.training.migration import task_if_begun_in_format_1
+from fleetnet.training.rates import as_counts, as_rates
 from fleetnet.training.trainer import Trainer
 
 
@@ -80,15 +81,18 @@ def train(
             "A cluster shares out the networks of a portfolio, which must start afresh and "
             "without callbacks: remove `cluster=`."
         )
-    trainer = Trainer(data, held, backend, progress, _in_turn(callbacks), cluster)
+    is_afresh = weights is None or isinstance(weights, Sequence | Iterator | np.ndarray)
+    recipe, rates, held = as_rates(recipe, data, held, None if is_afresh else as_model(weights))
+    trainer = Trainer(rates, held, backend, progress, _in_turn(callbacks), cluster)
     if weights is None and recipe.is_portfolio and not task_if_begun_in_format_1(checkpoint):
         model, held_out = trainer.portfolio(recipe, checkpoint)
-    elif weights is None or isinstance(weights, Sequence | Iterator | np.ndarray):
+    elif is_afresh:
         member, held_out = trainer.member(replace(recipe, portfolio=None), weights, checkpoint)
         model = Model([member])
     else:
         model, held_out = trainer.further(recipe, as_model(weights), checkpoint)
-    return finished(model, data, held_out, are_unseen=weights is None or held is not None)
+    are_unseen = weights is None or held is not None
+    return finished(model, data, lambda: as_counts(model, held_out()), are_unseen=are_unseen)
 
 
 def _in_turn(callbacks: Any) -> Callback:

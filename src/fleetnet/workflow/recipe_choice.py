@@ -21,7 +21,7 @@ from fleetnet.workflow.messages import log
 from fleetnet.workflow.options import PresetName, ReadOptions, RecipeChoice, ScoreOptions
 from fleetnet.workflow.pretrained import pretrained, suggest_pretrained
 
-_LEADING = ("task", "layers", "loss", "optimizer", "pretrained")
+_LEADING = ("task", "layers", "loss", "optimizer", "pretrained", "exposure")
 _OF_DENSE_NETWORKS = ("hidden", "depth", "width", "parameters", "units")
 
 

@@ -191,7 +191,8 @@ def _spread(workers: WorkerOptions) -> dict[str, Any]:
 
 
 def _write_out_of_fold(result: CrossValidation, rows: Dataset, path: Path) -> None:
-    columns = prediction_columns(result.predictions, result.probabilities, result.models[0].classes)
+    classes, names = result.models[0].classes, result.models[0].task.output_names
+    columns = prediction_columns(result.predictions, result.probabilities, classes, names)
     truth, places = result.out_of_fold.y, rows.subset(result.rows).rows_in_source
     write_csv({"row": places} | ({"target": truth} if truth.ndim == 1 else {}) | columns, path)
 
