@@ -24,6 +24,16 @@ def to_numpy(values: Any) -> Array:
     return np.from_dlpack(values.view(pa.int64()) if pa.types.is_timestamp(values.type) else values)
 
 
+def filled(numbers: Any, filler: float) -> Array:
+    """As NumPy's numbers, with the filler for each null."""
+    if not numbers.null_count:
+        return to_numpy(numbers)
+    bare = pa.Array.from_buffers(
+        numbers.type, len(numbers), [None, numbers.buffers()[1]], 0, numbers.offset
+    )
+    return np.where(to_numpy(numbers.is_null()), filler, to_numpy(bare))
+
+
 def from_numpy(values: Array) -> Any:
     buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)

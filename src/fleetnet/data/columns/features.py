@@ -14,7 +14,7 @@ from fleetnet.data.columns.cells import Coded
 from fleetnet.engine import Array
 
 _KNOTS = 129
-_MANY_VALUES = 20
+_MANY_VALUES, _ROWS_FOR_A_MASS = 20, 100_000
 COMMON_CATEGORIES, _LEAST_ROWS, MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 100
 _SPAN_OF_RANKS = 3.0
 _DAY, _ONE_DAY = 86_400, np.timedelta64(1, "D")
@@ -104,6 +104,7 @@ class Scale:
         It often means something else, such as a gap that was filled with the mean, and a smooth
         function of the column could not tell it from them.
         """
+        values = values[:: 1 + len(values) // _ROWS_FOR_A_MASS]
         distinct, counts = np.unique(_tamed(values[~np.isnan(values)]), return_counts=True)
         if len(distinct) < _MANY_VALUES:
             return None

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fleetnet.data.columns.arrow import filled, from_numpy, from_strings, to_numpy
 from fleetnet.data.columns.cells import SAMPLE_SIZE, Cells
 from fleetnet.data.columns.table import Table
 from fleetnet.errors import InputError
@@ -138,27 +140,41 @@ def _nominal(name: str, levels: Any, codes: Any, is_ordered: bool) -> Cells:
     """A code of -1 is a gap."""
     cells = as_cells(name, levels).to_list()
     order = tuple(cells) if is_ordered else ()
-    return Cells(name, _objects([*cells, None])[codes], is_nominal=True, order=order)
+    if len(codes) > SAMPLE_SIZE and all(isinstance(cell, str) for cell in cells):
+        places = np.where(codes < 0, len(cells), codes.astype(np.int64))
+        values = from_strings([*cells, ""]).take(from_numpy(places))
+    else:
+        values = _objects([*cells, None])[codes]
+    return Cells(name, values, is_nominal=True, order=order)
 
 
 def _from_arrow(name: str, column: Any) -> Cells:
     kind, types = column.type, pa.types
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if types.is_string(kind) or types.is_string_view(kind):
         column = column.cast(pa.large_string())
-        column = column.fill_null("") if column.null_count else column
     elif types.is_time(kind):
         column = column.cast(pa.time32("s"), safe=False)
+    elif types.is_date(kind):
+        column = column.cast(pa.timestamp("s"))
+    elif types.is_integer(kind) and column.null_count:
+        with suppress(pa.ArrowInvalid):  # a float would round a long code
+            column = column.cast(pa.float64())
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    if types.is_large_string(column.type):
-        return Cells(name, column)
+    kind = column.type
+    if types.is_large_string(kind):
+        return Cells(name, pc.coalesce(column, from_strings([""])[0]))
     if types.is_dictionary(kind):
-        codes = np.asarray(column.indices.cast("int64").fill_null(-1))
+        codes = filled(column.indices.cast("int64"), -1)
         return _nominal(name, column.dictionary, codes, kind.ordered)
-    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
-        return replace(as_cells(name, np.asarray(column)), zone=getattr(kind, "tz", None) or "")
-    if types.is_floating(kind) or (types.is_integer(kind) and not column.null_count):
-        return as_cells(name, np.asarray(column))
+    if types.is_timestamp(kind) or types.is_duration(kind):
+        counts = filled(column.view(pa.int64()), np.iinfo(np.int64).min)  # which stands for NaT
+        times = counts.view(f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+        return replace(as_cells(name, times), zone=getattr(kind, "tz", None) or "")
+    if types.is_floating(kind):
+        return as_cells(name, filled(column, np.nan))
+    if (types.is_integer(kind) or types.is_boolean(kind)) and not column.null_count:
+        return as_cells(name, to_numpy(column))
     return _from_objects(
         name, np.asarray(column).tolist() if hasattr(kind, "value_type") else column.to_pylist()
     )
