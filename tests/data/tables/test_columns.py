@@ -154,7 +154,7 @@ SHUFFLED = np.random.default_rng(0).permutation(100)
             [f"Mary Ann {a}{b}son" for a in "BCDFGHJKLM" for b in "aeiou"],
             "left out: identifier",
         ),
-        ("c", [f"ann.lee{n}@mail.example.org" for n in SHUFFLED], "left out: identifier"),
+        ("c", [f"zoë.lee{n}@mail.example.org" for n in SHUFFLED], "left out: identifier"),
         ("c", [f"AB {n}-77 {n}X" for n in SHUFFLED], "left out: identifier"),
         ("c", [f"这个房间很{chr(0x4E00 + n)}好" for n in SHUFFLED], "text"),
         ("c", [f"I liked room {n % 5} a lot" for n in SHUFFLED], "category"),

@@ -158,7 +158,7 @@ def test_a_bad_file_is_refused(saved, content, message):
         [],
         np.zeros((0, 2)),
         np.zeros((2, 2, 2)),
-        {"a": 1},
+        {"a": 1, "b": [2]},
         {"a": [1], "b": []},
     ],
 )

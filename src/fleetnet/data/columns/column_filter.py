@@ -62,9 +62,8 @@ def is_text(values: Values) -> bool:
 
 def _count_words(cell: str) -> int:
     """The parts of a code or a web address, with digits or without spaces, are not words."""
-    if cell.isascii() and " " not in cell:
-        return 1
-    return sum(not any(map(str.isdigit, word)) for word in WORD.findall(cell))
+    words = [word for word in WORD.findall(cell) if not any(map(str.isdigit, word))]
+    return len(words) if " " in cell else sum(len(x) == 1 and not x.isascii() for x in words)
 
 
 def is_code(column: Column, values: Values) -> bool:
