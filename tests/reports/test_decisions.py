@@ -151,6 +151,14 @@ def test_unlike_members_are_listed_and_their_losses_are_not_mixed(report, prices
     assert model_validation(model) == pytest.approx(wanted)
 
 
+def test_intervals_are_checked_on_the_test_rows(report, prices):
+    weights = RANDOM.random(300)
+    page = report(prices, test=(TABLE, noisy := PRICE + 5 * NOISE[::-1], weights))
+    low, high = prices.predict_interval(TABLE, 0.9)
+    inside = np.average((low <= noisy) & (noisy <= high), weights=weights)
+    assert page.table("Prediction intervals")[1][:2] == ["90%", f"{inside:.1%}"]
+
+
 def test_each_quantile_is_checked_on_the_test_rows(report):
     model = fn.train(replace(RECIPE, loss=fn.Quantile((0.1, 0.5, 0.9)), epochs=3), TABLE, PRICE)
     shares = (PRICE[:, None] <= model.predict(TABLE)).mean(axis=0)
@@ -165,3 +173,15 @@ def test_targets_with_gaps_are_scored_one_by_one(report):
     wanted = np.nanmean((model.predict(TABLE)[:, 1] - y["size"].to_numpy()) ** 2) ** 0.5
     assert ["size", "RMSE", f"{wanted:.4g}"] in [row[:3] for row in page.table("Scores")]
     assert "nan" not in {cell for row in page.table("Worst mistakes") for cell in row}
+
+
+@pytest.mark.parametrize(("factor", "drifts"), [(1, False), (5, True)])
+def test_counts_drift_only_if_their_rates_do(factor, drifts):
+    def counts(years, factor):
+        rates = factor * np.exp(SIZE / 2)
+        return TABLE.with_columns(years=years, claims=RANDOM.poisson(years * rates))
+
+    recipe = replace(RECIPE, exposure="years", bags=2)
+    later = counts(RANDOM.uniform(20, 40, 300), factor)
+    result = fn.autofit(counts(RANDOM.uniform(1, 3, 300), 1), "claims", recipe=recipe, test=later)
+    assert any("The data drifts" in str(notice) for notice in result.notices) == drifts

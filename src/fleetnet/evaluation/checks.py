@@ -9,6 +9,7 @@ from fleetnet.data.copies import count_repeated
 from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.data.gaps import column_means
 from fleetnet.evaluation.estimates import Assessment
+from fleetnet.evaluation.predictions import Predictions
 from fleetnet.evaluation.statistics import wilson
 from fleetnet.model.leaks import check_for_target_copies
 from fleetnet.model.member import Member
@@ -38,12 +39,17 @@ def check_for_repeats(model: Model, training: Dataset, held: Dataset) -> None:
             notify("repeated", f"{message}.")
 
 
-def check_for_drift(model: Model, test: Assessment) -> None:
+def check_for_drift(model: Model, rows: Dataset, test: Assessment) -> None:
     """For test rows that are later than the others, or came from elsewhere."""
     if (valid := model_validation(model)) is None:
         return
     p, usual = test.predictions.central, valid.error
     p = replace(p, task=replace(p.task, threshold=None))  # validation knew no threshold
+    if model.exposure is not None:  # and it scored rates
+        rates = model.exposure.rates(rows.compact())
+        exposures = model.exposure.matrix(rates.X)
+        exposures = np.where(exposures > 0, exposures, 1)  # such a row has no weight
+        p = Predictions(p.task, p.targets / exposures, p.outputs / exposures, rates.weights)
     error = p.task.error(float(np.average(p.row_errors, weights=p.weights)))
     if p.task.name == "regression":
         bias = column_means(p.outputs - p.targets, p.weights)
@@ -103,4 +109,4 @@ def check_result(
     ):
         check_for_repeats(model, training, parts.test)
     if is_from_elsewhere or training.time is not None:
-        check_for_drift(model, test)
+        check_for_drift(model, parts.test, test)

@@ -32,6 +32,7 @@ def effect_curves(
         name_ticks(ax.xaxis, [values[place] for place in order], longest=14, room=26)
         ax.set_xlim(-0.5, len(values) - 0.5)
     else:
+        ax.locator_params("x", integer=bool((places % 1 == 0).all()))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.7g}"))
     margin = 0.07 * (limits[1] - limits[0]) or 0.01 * abs(limits[0]) or 1
     ax.set_ylim(limits[0] - margin, limits[1] + margin)

@@ -14,6 +14,7 @@ from fleetnet.reports.answers import answers
 from fleetnet.reports.columns import columns, importance
 from fleetnet.reports.mistakes import cells_of
 from fleetnet.reports.page import Section
+from fleetnet.reports.ranges import interval_coverage
 from fleetnet.reports.sections import takes_pictures
 from fleetnet.studies.results import CrossValidation
 
@@ -69,7 +70,8 @@ def _sections(
         images = np.reshape(data[0], (-1, *model.inputs.shape))
     numbers = np.arange(len(p)) if judged.numbers is None else np.asarray(judged.numbers)
     times = _times(data) if data else None
-    return [Section(title, answers(p, numbers, cells, images, times)), *about_columns]
+    intervals = interval_coverage(*parts[0], p) if len(parts) == 1 and parts[0][1] is data else []
+    return [Section(title, answers(p, numbers, cells, images, times, intervals)), *about_columns]
 
 
 def _times(data: Dataset) -> Array | None:

@@ -56,4 +56,6 @@ def _recipe(model: Model, training: Dataset) -> Recipe:
         task=model.task.name,
         class_weight=asked.class_weight,
         encoding=asked.encoding,
+        exposure=asked.exposure,
+        threshold=model.threshold,
     )

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from textwrap import dedent
 
 from fleetnet import plots
 from fleetnet.evaluation.checks import member_validation
 from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Dense, Dropout, Layer
+from fleetnet.methods.optimizers import LBFGS, Optimizer
 from fleetnet.model.history import History
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model
@@ -23,14 +25,14 @@ def members(title: str, model: Model) -> Section:
             number,
             _layers(member.recipe.layers),
             type(member.recipe.loss).__name__,
-            repr(member.recipe.optimizer),
+            _optimizer(member.recipe.optimizer),
             len(member.networks),
             epochs(member.histories),
             "" if score is None else format(score.error, ".4g" if is_regression else ".1%"),
             f"{member.weight:.0%}",
         ]
 
-    error = "Validation RMSE" if is_regression else "Validation error"
+    error = f"Validation {'RMSE' if is_regression else 'error'}{' of rates' * bool(model.exposure)}"
     table = TableFigure(
         "Members",
         ["", "Hidden layers", "Loss", "Optimiser", "Networks", "Epochs", error, "Weight"],
@@ -44,10 +46,12 @@ def members(title: str, model: Model) -> Section:
         "Error by member",
         partial(plots.training_curves, model, "error"),
         "Each curve is the mean of a member's networks.",
-        height=4,
+        height=3.3,
     )
     trained = [curves] if all(map(len, model.histories)) else []
-    settings = [Listing("Settings", model.recipe.to_toml())] if model.portfolio_recipe else []
+    settings = (
+        [Listing("Settings", dedent(model.recipe.describe()))] if model.portfolio_recipe else []
+    )
     return Section(title, [table, *trained, *settings])
 
 
@@ -64,6 +68,17 @@ def _layers(layers: Sequence[Layer]) -> str:
         for name, count in counts.items()
     ]
     return ", ".join(words) or "none"
+
+
+def _optimizer(optimizer: Optimizer | LBFGS) -> str:
+    """Such as "AdamW, rate 0.01, decay 0.3". A schedule's rate is its first."""
+    rate = getattr(optimizer, "learning_rate", None)
+    figures = {
+        "rate": getattr(rate, "initial", rate),
+        "decay": getattr(optimizer, "weight_decay", 0),
+    }
+    words = (f"{name} {x:g}" for name, x in figures.items() if isinstance(x, float) and x)
+    return ", ".join([type(optimizer).__name__, *words])
 
 
 def _in_short(layer: Layer) -> str:

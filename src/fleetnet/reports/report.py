@@ -205,6 +205,8 @@ def _facts(model: Model) -> dict[str, Any]:
     networks = f" in {len(model.networks)} networks" * (len(model.networks) > 1)
     facts = {
         "Task": f"{model.task.name}{classes}",
+        "Threshold": model.threshold and f"{model.threshold:.3g}",
+        "Exposure": model.exposure and model.exposure.column,
         "Parameters": f"{model.parameter_count:,}{networks}",
     }
     return _target(model) | {name: fact for name, fact in facts.items() if fact}

@@ -100,7 +100,7 @@ def _recipe(title: str, model: Model) -> Section:
     outline = model.networks[0].outline(_describe)
     rows = [[name, _by(shape), f"{count:,}"] for name, shape, count in outline]
     layers = TableFigure("Layers", ["Layer", "Output", "Parameters"], rows)
-    return Section(title, [layers, Listing("Settings", model.recipe.to_toml())])
+    return Section(title, [layers, Listing("Settings", model.members[0].recipe.to_toml())])
 
 
 def takes_pictures(model: Model) -> bool:

@@ -67,7 +67,7 @@ def verdict_on(
     models: Sequence[Model], estimates: Estimates, linear: Estimates | None = None
 ) -> Verdict:
     """On one model, or on each fold's. `linear` is a linear model's scores on the same rows."""
-    if len(models[0].members) > 1:
+    if len(models[0].members) > 1 or models[0].portfolio_recipe is not None:
         found = _on_members(models[0], estimates)
     else:
         histories = models[0].histories if len(models) == 1 else [m.history for m in models]
@@ -106,19 +106,18 @@ def _on_members(model: Model, estimates: Estimates) -> Verdict:
     """One member's curves say little of a blend, whose members make up for each other's faults."""
     if _is_useless(model.members[0].recipe, estimates):
         return _USELESS
-    count = len(model.members)
     if model.portfolio_recipe is not None:
         return Verdict(
             "fine",
-            f"It blends {count} unlike members, which were chosen and weighted by how well they "
-            "predicted rows that they had not trained on.",
+            "Unlike networks were tried, and it keeps those that best predicted rows that they "
+            "had not trained on.",
             "To do better, give it more time, more rows, or columns that say more.",
         )
     verdicts = [verdict(member.recipe, member.histories, estimates) for member in model.members]
     shares: dict[Kind, float] = defaultdict(float)
     for found, member in zip(verdicts, model.members, strict=True):
         shares[found.kind] += member.weight
-    number = max(range(count), key=lambda x: (shares[verdicts[x].kind], model.members[x].weight))
+    number = max(range(len(verdicts)), key=lambda x: shares[verdicts[x].kind])
     found = verdicts[number]
     return found._replace(
         reason=f"Members with {shares[found.kind]:.0%} of the weight get this verdict. "
