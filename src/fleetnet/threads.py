@@ -10,8 +10,9 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
 from math import inf
-from numbers import Integral
+from numbers import Integral, Real
 from threading import Thread, Timer
+from time import perf_counter
 from typing import Any, TypeVar
 
 from fleetnet.errors import InputError
@@ -78,6 +79,13 @@ def stop_if_cancelled() -> None:
     """Long work calls this often, since Python gives Ctrl-C to the main thread alone."""
     if any(_failures.get()):
         raise Cancelled
+
+
+def deadline_after(time_limit: float | None) -> float:
+    """A reading of `perf_counter`, which is infinite if there is no limit."""
+    if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < inf):
+        raise InputError(f"`time_limit=` must be a number of seconds, not {time_limit!r}.")
+    return perf_counter() + (time_limit or inf)
 
 
 @contextmanager

@@ -39,6 +39,8 @@ def sweep(
     vary: Annotated[tuple[str, ...], Parameter(metavar="PATH=VALUES", show_default=False)] = (),
     draws: Count | None = None,
     restarts: Count = 1,
+    halving: Annotated[bool | None, Parameter(show_default=False)] = None,
+    time_limit: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
     parameters: Count | None = None,
     folds: int | None = None,
     test_all: Switch = False,
@@ -55,10 +57,13 @@ def sweep(
     Args:
         data: A named set, a file or a folder.
         vary: A setting and its values, such as optimizer.learning_rate=0.5,0.1 or depth=1,2,3.
-            Repeat it for a grid.
+            Repeat it for a grid. By default, the usual settings are drawn around the recipe's.
         draws: Try that many combinations at random. A setting's values may then be a range, such
             as "Between(0.001, 1, log=true)".
         restarts: Try each combination from that many seeds.
+        halving: Train every trial briefly, and only the best in full. It is the default with a
+            time limit, or with nothing to vary.
+        time_limit: Try as many trials as so many seconds allow.
         parameters: Give each depth the width that comes nearest this many parameters.
         folds: Score each trial by cross-validation, instead of on validation rows.
         test_all: Score every trial on the test rows, and say so in the report.
@@ -67,6 +72,7 @@ def sweep(
     space = dict(map(_values, vary)) | ({"parameters": [parameters]} if parameters else {})
     options = flags.choice, read, split, workers, output
     search: dict[str, Any] = {"draws": draws, "restarts": restarts, "test_all": test_all}
+    search |= {"halving": halving, "time_limit": time_limit}
     trials, result = run_sweep(data, *options, vary=space, folds=folds, resume=resume, **search)
     if json:
         print_json(result_data(result) | _to_data(trials))

@@ -22,8 +22,10 @@ def train(
     *,
     start: Annotated[Path | None, Parameter("--from", metavar="MODEL")] = None,
     time_limit: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
+    refit: Switch = False,
     resume: Switch = False,
     threads: Threads = None,
+    scheduler: str | None = None,
     flags: RecipeFlags = RecipeFlags(),
     split: SplitFlags = SplitOptions(),
     read: ReadFlags = ReadOptions(),
@@ -35,15 +37,16 @@ def train(
     Args:
         data: mnist, fashion-mnist, a table, a .npz file, or a folder of pictures or IDX files.
         start: A saved model to train on from. Its recipe is the one to start from.
-        time_limit: Scale the length of training, and the width of a preset, to fill these seconds.
+        time_limit: Find the best model that so many seconds allow.
+        refit: Once the model is scored, train it again on all the rows, and save that one.
+        scheduler: The address of a Dask scheduler, whose workers then train a table's networks.
         resume: Finish an interrupted run, with the weights that it would have ended with.
     """
     preset, recipe, settings = flags.choice
     options: dict[str, Any] = vars(split) | vars(read) | vars(output) | {"out": output.out or True}
     options |= {"preset": preset, "recipe": recipe, "set": settings, "threads": threads}
-    result = autofit(
-        data, start=start, time_limit=time_limit, resume=resume, progress=True, **options
-    )
+    options |= {"time_limit": time_limit, "refit": refit, "scheduler": scheduler}
+    result = autofit(data, start=start, resume=resume, progress=True, **options)
     if json:
         print_json(result_data(result) | _to_data(result))
         return
@@ -63,6 +66,7 @@ def _to_data(result: Result) -> dict[str, Any]:
         "parameters": model.parameter_count,
         "valid": assessment_data(result.valid) or _inner_validation(model),
         "test": assessment_data(result.test),
+        "refitted": result.scored_model is not None,
     }
 
 

@@ -13,10 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fleetnet.data.arrays import as_array
-from fleetnet.data.dataset import Dataset
+from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.data.gaps import has_gaps
 from fleetnet.data.tasks import TaskName
 from fleetnet.engine import Array
+from fleetnet.errors import InputError
 from fleetnet.estimators.base import Estimator, threads_for
 from fleetnet.evaluation.assessment import assess
 from fleetnet.evaluation.estimates import Estimate
@@ -25,18 +26,21 @@ from fleetnet.model.encoding import Encoding
 from fleetnet.model.explanations import Explanation
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.model.shorthands import SHORTHANDS
+from fleetnet.threads import checked_threads, deadline_after
 from fleetnet.training.train import train
 from fleetnet.workflow import presets
+from fleetnet.workflow.time_limit import fitted_to_time
 
 F = TypeVar("F", bound=Callable[..., None])
 
 # The task is the estimator's own.
 _SETTINGS = (*(field.name for field in fields(Recipe) if field.name != "task"), *SHORTHANDS)
 
-_DOCSTRING = """Averages several networks, with defaults that need no preparation and no tuning.
+_DOCSTRING = """Combines unlike networks, with defaults that need no preparation and no tuning.
 
     Args:
         recipe: The network and its training, or a preset. By default, `fleetnet.presets.TABLE`.
+        time_limit: Seconds for `fit`, which then finds the best model that they allow.
         categorical: Columns to read as categories although they look like numbers.
         ignore: Columns to leave out. Both take names or positions.
         n_jobs: The most threads to use; by default, one for each core. It changes no result.
@@ -61,6 +65,7 @@ class _Tabular(Estimator):
         self,
         *,
         recipe: Recipe | Callable[..., Recipe] | None = None,
+        time_limit: float | None = None,
         categorical: Sequence[str | int] | None = None,
         ignore: Sequence[str | int] | None = None,
         n_jobs: int | None = None,
@@ -71,6 +76,7 @@ class _Tabular(Estimator):
         signature(_Tabular).bind(**settings)  # a TypeError for an unknown name
         self.recipe, self.categorical, self.ignore = recipe, categorical, ignore
         self.n_jobs, self.random_state, self.set = n_jobs, random_state, set
+        self.time_limit = time_limit
         self.__dict__.update(dict.fromkeys(_SETTINGS), **settings)
 
     def predict(self, X: Any) -> Array:
@@ -102,8 +108,12 @@ class _Tabular(Estimator):
         if "_preset" in state:
             self.recipe = presets.BY_NAME[self.__dict__.pop("_preset")]
 
-    def _fit(self, X: Any, y: Any, task: TaskName, **per_row: Any) -> Self:
-        recipe = presets.TABLE if self.recipe is None else as_recipe(self.recipe, Dataset.of(X, y))
+    def _fit(self, X: Any, y: Any, task: TaskName, *per_row: Any) -> Self:
+        deadline, threads = deadline_after(self.time_limit), threads_for(self.n_jobs)
+        if self.time_limit and self.epochs is not None:
+            raise InputError("Give `epochs=` or `time_limit=`, not both.")
+        data = Dataset.of(X, y, *per_row)
+        recipe = presets.TABLE if self.recipe is None else as_recipe(self.recipe, data)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -112,7 +122,10 @@ class _Tabular(Estimator):
         settings = {"task": task, "encoding": recipe.encoding or Encoding(), "seed": int(seed)}
         settings |= {name: x for name, x in given.items() if x is not None}
         recipe = recipe.with_settings(settings | dict(self.set or {}))
-        self.model_ = train(recipe, X, y, threads=threads_for(self.n_jobs), **per_row)
+        if self.time_limit:
+            cores = checked_threads(threads)
+            recipe = fitted_to_time(recipe, Parts(data), deadline, cores, may_resize=False)
+        self.model_ = train(recipe, data, threads=threads)
         return self
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -154,13 +167,13 @@ class TabularClassifier(ClassifierMixin, _Tabular):  # type: ignore[misc]
     ) -> Self:
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
-        per_row = {"sample_weight": sample_weight, "groups": groups, "time": time}
+        per_row = sample_weight, groups, time
         if _are_several(y):
-            self.classes_ = np.arange(self._fit(X, y, "multilabel", **per_row).model_.task.outputs)
+            self.classes_ = np.arange(self._fit(X, y, "multilabel", *per_row).model_.task.outputs)
             return self
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        self._fit(X, y, "classification", **per_row)
+        self._fit(X, y, "classification", *per_row)
         self.classes_ = np.unique(y)
         return self
 
@@ -197,7 +210,7 @@ class TabularRegressor(RegressorMixin, _Tabular):  # type: ignore[misc]
     ) -> Self:
         """`groups` and `time` decide which rows each network validates on, as in `train`."""
         X, y = self._training_data(X, y)
-        return self._fit(X, y, "regression", sample_weight=sample_weight, groups=groups, time=time)
+        return self._fit(X, y, "regression", sample_weight, groups, time)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², over any gaps. For several quantiles, the same share of the pinball loss."""

@@ -1,6 +1,6 @@
 """The settings by which one recipe stands for many unlike networks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator
@@ -55,6 +55,9 @@ class Portfolio(Setting):
         return f"a race of {len(self.variants) or 'unlike'} variants{limit}"
 
 
-def chooses_a_network(changes: Mapping[str, Any]) -> bool:
-    heads = {path.partition(".")[0] for path in changes}
-    return "portfolio" not in heads and not OF_ONE_NETWORK.isdisjoint(heads)
+def chooses_a_network(changes: Iterable[str]) -> bool:
+    return "portfolio" not in (heads := heads_of(changes)) and not OF_ONE_NETWORK.isdisjoint(heads)
+
+
+def heads_of(paths: Iterable[str]) -> set[str]:
+    return {path.partition(".")[0] for path in paths}

@@ -100,6 +100,8 @@ class Trial:
     """By folds or by time, a trial that wins or meets the test rows is trained on all the rest."""
     failure: str = ""
     test: Assessment | None = None
+    share_of_epochs: float = 1.0
+    """Less than 1 if successive halving left it behind."""
 
     @property
     def model(self) -> Model | None:
@@ -130,6 +132,23 @@ class Trial:
     def __repr__(self) -> str:
         outcome = self.failure if self.validation is None else self.validation.headline
         return f"{self.label}: {outcome}"
+
+
+def ranking(trials: list[Trial]) -> list[int]:
+    """Their places, the best first. One that was halved away comes after those that went on.
+
+    Of trials with equal scores, the one with the lower log loss, or else the earlier, wins.
+    """
+
+    def badness(place: int) -> tuple[float, ...]:
+        validation = trials[place].validation
+        if validation is None:
+            return (np.inf,)
+        headline, loss = validation.headline, validation.estimates.get("log_loss")
+        sign = -1 if headline.higher_is_better else 1
+        return -trials[place].share_of_epochs, sign * headline.value, loss.value if loss else 0
+
+    return sorted(range(len(trials)), key=badness)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ import numpy as np
 from fleetnet.data.arrays import require_count
 from fleetnet.errors import InputError
 from fleetnet.methods import chain
+from fleetnet.methods.optimizers import LBFGS
 from fleetnet.methods.settings import Setting, number_types
 from fleetnet.model.network import Network
 from fleetnet.model.recipe import Recipe
@@ -52,6 +53,30 @@ class Between(Setting):
         share = random_state.uniform()
         value = low * (high / low) ** share if self.log else low + (high - low) * share
         return floor(value) if whole else value
+
+
+def around(recipe: Recipe) -> dict[str, Any]:
+    """The usual search: the settings that matter most, some way to either side of the recipe's."""
+    space: dict[str, Any] = {}
+    optimizer = recipe.optimizer
+    rate = getattr(optimizer, "learning_rate", None)
+    path = "optimizer.learning_rate" + ".initial" * hasattr(rate, "initial")
+    if isinstance(rate := getattr(rate, "initial", rate), float) and rate:
+        space[path] = Between(rate / 4, rate * 6, log=True)
+    if decay := getattr(optimizer, "weight_decay", 0):
+        space["optimizer.weight_decay"] = Between(decay / 10, decay * 10, log=True)
+    else:
+        space["l2"] = Between(1e-6, 1e-2, log=True)
+    if sizes := hidden_sizes(recipe.layers):
+        space["depth"] = list(range(max(1, len(sizes) - 1), len(sizes) + 2))
+        space["width"] = [ceil(sizes[0] / 2), sizes[0], 2 * sizes[0]]
+        if not isinstance(optimizer, LBFGS):
+            space["dropout"] = [0.0, 0.1, 0.25]
+    return space
+
+
+def needs_draws(vary: Any) -> bool:
+    return isinstance(vary, Mapping) and any(hasattr(values, "rvs") for values in vary.values())
 
 
 def choices(vary: Mapping[str, Any], draws: int | None, seed: int) -> list[dict[str, Any]]:

@@ -79,7 +79,7 @@ def train(
     if cluster is not None and not (recipe.is_portfolio and weights is None and not callbacks):
         raise InputError(
             "A cluster shares out the networks of a portfolio, which must start afresh and "
-            "without callbacks: remove `cluster=`."
+            "without callbacks. Train this recipe without one."
         )
     is_afresh = weights is None or isinstance(weights, Sequence | Iterator | np.ndarray)
     recipe, rates, held = as_rates(recipe, data, held, None if is_afresh else as_model(weights))

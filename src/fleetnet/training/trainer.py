@@ -1,6 +1,6 @@
 """The three ways to a model's members: one recipe, a portfolio, or more training for a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -161,10 +161,7 @@ class Trainer:
         progress: bool,
     ) -> Member:
         """The latest rows have chosen the length, and they say the most about what comes next."""
-        again = member.recipe
-        if again.early_stopping:
-            epochs = max(round(fmean(map(_length_to_repeat, member.histories))), 1)
-            again = replace(again, stop=(), epochs=epochs)
+        again = without_early_stopping(member.recipe, member.histories)
         final = self._fit(prepare(again), start, checkpoint and f"{checkpoint}-all-rows", progress)
         for network, history in zip(final.networks, member.histories, strict=True):
             scale_logits(network, history.logit_scale)
@@ -189,6 +186,10 @@ def _recipe_for(member: Member, recipe: Recipe, model: Model) -> Recipe:
     )
 
 
-def _length_to_repeat(history: History) -> float:
-    """An early epoch can be the best on later rows by luck alone, as when it overshoots a trend."""
-    return max(history.best_epoch, len(history) / 2)
+def without_early_stopping(recipe: Recipe, histories: Sequence[History]) -> Recipe:
+    """With the length that those runs found best, to train on their validation rows too."""
+    if recipe.early_stopping is None:
+        return recipe
+    # An early epoch can be the best by luck alone, as when it overshoots a trend.
+    lengths = (max(history.best_epoch, len(history) / 2) for history in histories)
+    return replace(recipe, stop=(), epochs=max(round(fmean(lengths)), 1))

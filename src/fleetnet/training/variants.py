@@ -25,7 +25,7 @@ _EMBEDDED_VALUES = 256
 """Of a row, if each column's vector is to be shorter than eight."""
 _TUNED_ROWS = 8000
 """More rows than this need less weight decay."""
-_WIDE_COLUMNS = 300
+WIDE_COLUMNS = 300
 _ROWS_TO_STOP_BY = 1000
 """On a smaller fold the best epoch is mostly luck, which would flatter the unsteadiest variant."""
 
@@ -108,8 +108,8 @@ class Standings(Protocol):
 
 def designs(problem: Problem, standings: Standings) -> Iterator[Design]:
     random = np.random.default_rng(problem.recipe.seed)
-    is_wide = prod(problem.inputs.shape) > max(_WIDE_COLUMNS, problem.bags[0].train.count / 4)
-    fixed = chain(_FIRST_IF_WIDE * is_wide, _FIRST)
+    wide = is_wide(problem.bags[0].train.count, prod(problem.inputs.shape))
+    fixed = chain(_FIRST_IF_WIDE * wide, _FIRST)
     tried: list[Design] = []
     while len(tried) < _MOST_DESIGNS:
         if _PRECISE not in tried and standings.is_noise_free():
@@ -119,6 +119,11 @@ def designs(problem: Problem, standings: Standings) -> Iterator[Design]:
         if design not in tried:
             tried.append(design)
             yield design
+
+
+def is_wide(rows: int, columns: int) -> bool:
+    """Whether there are too few rows to learn from all the columns."""
+    return columns > max(WIDE_COLUMNS, rows / 4)
 
 
 def _mutated(design: Design, random: np.random.Generator) -> Design:
@@ -156,7 +161,7 @@ def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
 
 def _layers(design: Design, columns: int) -> tuple[Layer, ...]:
     size = ceil(design.embedding * min(8, ceil(_EMBEDDED_VALUES / columns)))
-    bins = min(design.bins, 7) if columns > _WIDE_COLUMNS else design.bins
+    bins = min(design.bins, 7) if columns > WIDE_COLUMNS else design.bins
     layers: list[Layer] = [Embedding(size, bins)]
     for number in range(design.depth):
         if design.norm == "layer" and number == design.depth - 1 > 0:

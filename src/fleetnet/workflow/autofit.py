@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from math import inf
-from numbers import Real
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
@@ -14,8 +12,8 @@ from fleetnet.errors import InputError
 from fleetnet.files import PathLike
 from fleetnet.model.model import Model
 from fleetnet.model.recipe import Recipe
-from fleetnet.notices import collecting
-from fleetnet.threads import checked_threads
+from fleetnet.notices import collecting, muted
+from fleetnet.threads import checked_threads, deadline_after
 from fleetnet.training.migration import task_if_begun_in_format_1
 from fleetnet.training.train import train
 from fleetnet.workflow.held_out import divide, usual_valid_share
@@ -30,6 +28,7 @@ from fleetnet.workflow.options import (
     options_among,
 )
 from fleetnet.workflow.recipe_choice import Setup, set_up
+from fleetnet.workflow.refit import FIRST_SHARE, all_rows, refitted
 from fleetnet.workflow.result import Experiment, Result
 from fleetnet.workflow.run_folder import run_folder
 from fleetnet.workflow.split_record import SplitRecord
@@ -44,6 +43,7 @@ def autofit(
     recipe: Recipe | PathLike | None = None,
     start: Any = None,
     time_limit: float | None = None,
+    refit: bool = False,
     test: Any = None,
     valid: Any = None,
     group: Any = None,
@@ -67,6 +67,7 @@ def autofit(
     resume: bool = False,
     report: bool = True,
     threads: int | None = None,
+    scheduler: Any = None,
     progress: bool = False,
     set: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -81,8 +82,9 @@ def autofit(
         preset: The tuned defaults to start from. By default, those that suit the data.
         recipe: A recipe, or its TOML file, to start from instead.
         start: A model, its file or an earlier result, to train on from.
-        time_limit: Seconds for reading and training. The length of training, and the width of a
-            preset's network, are scaled up or down to fill them.
+        time_limit: Seconds for reading and training. A table's portfolio races for so long. For
+            other recipes, the length of training and a preset's width are scaled to fill them.
+        refit: Once the model is scored, train it again on all the rows, and keep that one.
         test: Rows for the final score: other data, a share, or 0. By default the data's own test
             part, or else a fifth.
         valid: The same for the rows that guide training.
@@ -103,14 +105,13 @@ def autofit(
         resume: Finish the run that was interrupted in that folder.
         report: Whether to write report.html there.
         threads: The most threads to use. By default, one for each core.
-        progress: Whether to show each epoch on standard error.
+        scheduler: A Dask client or its scheduler's address, to train a portfolio's networks on.
+        progress: Whether to show the progress on standard error.
         set: Changes to the recipe by path, such as `{"layers.0.units": 50}`.
         settings: Changes by name or shorthand, such as `epochs=10`, `hidden=[64]`, `seed=1` or
             `pretrained="timm/resnet18.a1_in1k"`.
     """
-    if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < inf):
-        raise InputError(f"`time_limit=` must be a number of seconds, not {time_limit!r}.")
-    deadline = perf_counter() + (time_limit or 0)
+    deadline = deadline_after(time_limit)
     if not names_columns(target, data):
         data, target = (data, target), None
     read, options = options_among(ReadOptions, locals()), options_among(SplitOptions, locals())
@@ -141,20 +142,22 @@ def autofit(
         experiment = Experiment(
             setup.source, parts, options, notices, threads, folder, record.ties_copies
         )
+        whole = all_rows(parts) if refit and len(parts.by_name) > 1 else None
         if time_limit and not unfinished:
-            setup = _within_time(setup, choice, parts, deadline, threads, is_new=earlier is None)
+            deadline -= (1 - FIRST_SHARE) * (deadline - perf_counter()) if whole else 0
+            setup = _within_time(setup, choice, parts, deadline, threads, earlier)
         setup.announce(experiment.counts)
 
         began = perf_counter()
+        how: dict[str, Any] = {"threads": threads, "cluster": scheduler, "progress": progress}
         with folder.checkpointing(setup.recipe, resume) if folder else nullcontext() as checkpoint:
             model = train(
                 setup.recipe,
                 parts.train,
                 valid=parts.valid,
                 weights=earlier,
-                threads=threads,
-                progress=progress,
                 checkpoint=checkpoint,
+                **how,
             )
         result = experiment.finish(model, perf_counter() - began)
         log_readings(model)
@@ -162,6 +165,10 @@ def autofit(
             f"Trained {model.parameter_count:,} parameters in {result.seconds:.1f} s; "
             f"{_ending(model)}."
         )
+        if whole:
+            log.info(f"Training again, on all {whole.count:,} rows.")
+            with muted():
+                result = experiment.replaced(result, refitted(model, whole, weights=earlier, **how))
         if folder:
             result.write_report(folder)
             folder.discard_checkpoint()
@@ -174,14 +181,17 @@ def _within_time(
     parts: Parts[Dataset],
     deadline: float,
     threads: int,
-    *,
-    is_new: bool,
+    start: Model | None,
 ) -> Setup:
     """What the user has set stays as it is."""
     if "epochs" in choice.settings:
         raise InputError("Give `epochs=` or `time_limit=`, not both.")
+    if start is not None and (len(start.members) > 1 or start.portfolio_recipe):
+        raise InputError(
+            "To train on from a model of several members, give `epochs=`, not a limit."
+        )
     is_shaped = any(path.partition(".")[0] in ("layers", "hidden") for path in choice.settings)
-    may_resize = is_new and not (choice.recipe or is_shaped or parts.train.is_table)
+    may_resize = not (start or choice.recipe or is_shaped or setup.recipe.encoding)
     recipe = fitted_to_time(setup.recipe, parts, deadline, threads, may_resize=may_resize)
     if any(path.startswith("augment") for path in choice.settings):
         recipe = replace(recipe, augment=setup.recipe.augment)
@@ -190,7 +200,11 @@ def _within_time(
 
 def _ending(model: Model) -> str:
     history = model.history
+    if len(model.members) > 1:
+        return f"the model weighs {len(model.networks)} networks of {len(model.members)} designs"
     if len(model.histories) > 1:
         return f"the model averages {len(model.histories)} networks"
-    kept = f", and kept epoch {history.best_epoch}" if model.recipe.early_stopping else ""
+    kept = (
+        f", and kept epoch {history.best_epoch}" if model.members[0].recipe.early_stopping else ""
+    )
     return f"it stopped after epoch {len(history)} because {history.stop_reason}{kept}"

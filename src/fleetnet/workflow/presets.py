@@ -4,6 +4,8 @@ from dataclasses import replace
 from math import prod
 from typing import Any, Literal
 
+import numpy as np
+
 from fleetnet.data.arrays import is_sparse
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.traits import are_strokes, mirror_keeps_classes
@@ -143,11 +145,14 @@ def dense(X: Any, y: Any = None) -> Recipe:
 
 
 def table(X: Any, y: Any = None) -> Recipe:
-    """For rows of columns: `TABLE`."""
-    if len(getattr(Dataset.of(X, y).X, "shape", ())) > 2:
+    """For rows of columns: `TABLE`. Every column of an array of numbers is taken as a number."""
+    values = Dataset.of(X, y).X
+    if len(shape := getattr(values, "shape", ())) > 2:
         raise InputError(
             "The table preset is for rows of columns: use the convnet or the dense preset."
         )
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and len(shape) == 2:
+        return replace(TABLE, encoding=Encoding(numeric=tuple(range(shape[1]))))
     return TABLE
 
 

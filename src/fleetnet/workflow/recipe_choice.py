@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import fleetnet.workflow.presets as presets
+from fleetnet.data.arrays import is_sparse
 from fleetnet.data.dataset import Dataset
 from fleetnet.data.tasks import TaskName
 from fleetnet.data.traits import are_signals
@@ -13,9 +15,11 @@ from fleetnet.methods.layers import Output
 from fleetnet.methods.optimizers import LBFGS
 from fleetnet.model.encoding import Encoding
 from fleetnet.model.model import Model
+from fleetnet.model.portfolio import OF_ONE_NETWORK, heads_of
 from fleetnet.model.recipe import Recipe
 from fleetnet.model.timm import Config
 from fleetnet.training.inference import task_name
+from fleetnet.training.variants import WIDE_COLUMNS, is_wide
 from fleetnet.workflow.loading import Expected, Source, is_path, load_labelled
 from fleetnet.workflow.messages import log
 from fleetnet.workflow.options import PresetName, ReadOptions, RecipeChoice, ScoreOptions
@@ -23,6 +27,9 @@ from fleetnet.workflow.pretrained import pretrained, suggest_pretrained
 
 _LEADING = ("task", "layers", "loss", "optimizer", "pretrained", "exposure")
 _OF_DENSE_NETWORKS = ("hidden", "depth", "width", "parameters", "units")
+_FOR_ARRAYS = OF_ONE_NETWORK | {"augment", "standardize", "dtype", "encoding"}
+"""Whoever sets one of these for an array has one dense network in mind."""
+_MOST_TARGETS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,4 +141,15 @@ def _usual_preset(data: Dataset, asked: Recipe, paths: list[str]) -> PresetName:
     is_dense = any(path.rpartition(".")[2] in _OF_DENSE_NETWORKS for path in paths)
     if is_dense:
         return "dense"
-    return "signals" if are_signals(data) else "convnet" if data.is_images else "dense"
+    if are_signals(data) or data.is_images:
+        return "signals" if are_signals(data) else "convnet"
+    return "table" if _are_columns(data) and _FOR_ARRAYS.isdisjoint(heads_of(paths)) else "dense"
+
+
+def _are_columns(data: Dataset) -> bool:
+    """Not pixels or embeddings: hundreds of alike values, with rows enough to learn them."""
+    if is_sparse(data.X) or data.X.ndim != 2:
+        return False
+    outputs = prod(data.y.shape[1:])
+    is_few = data.X.shape[1] <= WIDE_COLUMNS or is_wide(data.count, data.X.shape[1])
+    return is_few and outputs <= _MOST_TARGETS

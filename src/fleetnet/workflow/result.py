@@ -36,6 +36,8 @@ class Result:
     title: str = ""
     folder: Path | None = None
     """Where the run wrote its files, if it did."""
+    scored_model: Model | None = None
+    """With `refit`: the model before it learnt from the held-out rows, whose scores these are."""
 
     def save(self, folder: PathLike, *, overwrite: bool = False, report: bool = True) -> None:
         """Writes the command's folder: the model, its recipe, its split and its report."""
@@ -46,12 +48,13 @@ class Result:
     def write_report(self, folder: RunFolder, subject: Any = None) -> None:
         """The report is on the model, unless the `subject` is the study that chose it."""
         named = {"Validated on": self.parts.valid, "Tested on": self.parts.test}
+        facts = {name: str(rows) for name, rows in named.items() if rows is not None}
         folder.write_report(
-            subject or self.model,
+            subject or self.scored_model or self.model,
             **self.parts.by_name,
             assessment=self.test or self.valid,
             title=self.title,
-            facts={name: str(rows) for name, rows in named.items() if rows is not None},
+            facts=facts | ({"Refitted": self._refitting} if self.scored_model else {}),
             notices=self.notices,
         )
 
@@ -59,7 +62,17 @@ class Result:
     def headline(self) -> str:
         if self.test is None or self.parts.test is None:
             return "No rows were kept for a test, so there is no figure to quote for new data."
+        if self.scored_model:
+            return f"Test {self.test}. {self._refitting}"
         return f"Test {self.test}{'' if self.parts.test.caveat else ', which training never saw'}."
+
+    @property
+    def _refitting(self) -> str:
+        total = sum(part.count for part in self.parts.by_name.values())
+        return (
+            f"The scores are those of a model of the other {self.parts.train.count:,} rows; "
+            f"the one that is saved was then trained on all {total:,}."
+        )
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.model), self.headline, *map(str, self.notices)])
@@ -109,6 +122,14 @@ class Experiment:
             title_of(self.source.given),
             folder.path if folder else None,
         )
+
+    def replaced(self, result: Result, model: Model) -> Result:
+        """With a model that has learnt from the held-out rows too."""
+        record = SplitRecord.of(model, self.parts, self.options, self.ties_copies)
+        record = record.after_refit(model, self.parts)
+        if self.folder is not None:
+            self.folder.save(model.recipe, model, record.to_toml())
+        return replace(result, model=model, scored_model=result.model, split_record=record)
 
     def assess(self, model: Model, rows: Dataset | None) -> Assessment | None:
         if rows is None:

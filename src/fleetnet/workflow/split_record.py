@@ -33,6 +33,8 @@ class SplitRecord:
     ties_copies: bool = True
     """Whether copies of a row stayed on one side. In format 1 they did not."""
     flags: SplitOptions = SplitOptions()  # noqa: RUF009
+    refitted_on: tuple[str, ...] = ()
+    """Digests of any other data that was held out at first, and then learnt from."""
 
     @classmethod
     def of(
@@ -61,6 +63,10 @@ class SplitRecord:
         except ValueError:
             raise InputError(f"{path} is damaged: delete it.") from None
 
+    def after_refit(self, model: Model, parts: Parts[Dataset]) -> Self:
+        digests = {_data_digest(part, model) for part in parts.by_name.values()} - {self.data}
+        return replace(self, test_rows="", refitted_on=tuple(sorted(digests)))
+
     def to_toml(self) -> str:
         flags = {name: x for name, x in vars(self.flags).items() if x is not None}
         return tomli_w.dumps(vars(self) | {"flags": flags})
@@ -82,7 +88,7 @@ class SplitRecord:
 
     def marked_if_seen(self, data: Dataset, model: Model) -> Dataset:
         """Marks the very data that the model was trained from."""
-        is_same = self.data and self.data == _data_digest(data, model)
+        is_same = self.data and _data_digest(data, model) in (self.data, *self.refitted_on)
         return replace(data, caveat=_SEEN) if is_same else data
 
 

@@ -22,6 +22,7 @@ from fleetnet.studies.learning_curve import learning_curve
 from fleetnet.studies.pruning import prune
 from fleetnet.studies.results import Comparison, CrossValidation, LearningCurve, Sweep
 from fleetnet.studies.sweep import sweep
+from fleetnet.threads import deadline_after
 from fleetnet.workflow.held_out import divide, usual_valid_share
 from fleetnet.workflow.loading import Expected, Source, find_model, load_labelled
 from fleetnet.workflow.messages import log, log_readings
@@ -100,12 +101,14 @@ def run_sweep(
     **search: Any,
 ) -> tuple[Sweep, Result]:
     """Every trial, and the winner's result. `search` holds further arguments of `sweep`."""
-    if not vary and search.get("restarts", 1) == 1:
-        raise InputError("Say what to try, as in `vary='optimizer.learning_rate=0.01,0.001'`.")
+    deadline = deadline_after(search.get("time_limit"))
+    space = vary if vary or search.get("restarts", 1) > 1 else None
     if folds is not None and options.valid is not None:
         raise InputError("Give `folds=` or `valid=`, not both.")
     with run_folder(output, data, "sweep", resume) as folder, collecting() as notices:
-        setup = set_up(data, choice, read, options, varied=vary)
+        setup = set_up(
+            data, choice, read, options, varied=["learning_rate"] if space is None else space
+        )
         choosing = options if folds is None else replace(options, valid="0")
         parts = divide(setup.source, choosing, read, setup.task, CHOOSING_SHARE)
         if folds is None and parts.valid is None:
@@ -117,8 +120,10 @@ def run_sweep(
 
         began = perf_counter()
         search |= {"valid": parts.valid, "test": parts.test, "folds": folds, "out": folder.path}
+        if search.get("time_limit"):  # reading has taken some of it
+            search["time_limit"] = max(deadline - began, 1e-3)
         trials = sweep(
-            setup.recipe, vary, parts.train, metric=options.metric, **search, **_spread(workers)
+            setup.recipe, space, parts.train, metric=options.metric, **search, **_spread(workers)
         )
         assert trials.best.fitted is not None
         result = experiment.finish(trials.best.fitted, perf_counter() - began)

@@ -1,6 +1,7 @@
-"""Fits a recipe to the seconds given, by timing a few of its steps on this machine.
+"""Fits a recipe to the seconds given. A portfolio races against the clock, and any other recipe
+is sized by timing a few of its steps on this machine.
 
-The result is a plain recipe, so the run can be repeated exactly, whatever the clock says then.
+Either way the model's recipe says what ran, so it can be repeated whatever the clock says then.
 """
 
 from dataclasses import replace
@@ -34,6 +35,9 @@ def fitted_to_time(
     recipe: Recipe, parts: Parts[Dataset], deadline: float, threads: int, *, may_resize: bool
 ) -> Recipe:
     """`deadline` is on `perf_counter`. Half of a change in cost goes to width, half to length."""
+    if recipe.portfolio and recipe.is_portfolio:
+        seconds = max(round(deadline - perf_counter(), 2), 0.01)
+        return replace(recipe, portfolio=replace(recipe.portfolio, weights=(), seconds=seconds))
     usual, affordable = _epochs(recipe, parts, deadline, threads)
     factor = float(np.clip((affordable / usual) ** 0.25, _NARROWEST, _WIDEST))
     if may_resize and (layers := _widened(recipe.layers, factor)) != recipe.layers:
