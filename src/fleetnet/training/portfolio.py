@@ -44,6 +44,7 @@ class PortfolioRun:
     _failure: DivergenceError | None = None
     _networks: int = 0
     _made: list[Entrant] = field(default_factory=list)
+    _pooled: dict[tuple[Entrant, int], tuple[Array, Array, float]] = field(default_factory=dict)
     _unexplained: float = 1.0
     """The least share of a regression's variance that any variant has left."""
     _can_calibrate: bool = field(init=False)
@@ -116,7 +117,7 @@ class PortfolioRun:
                 yield entrant
 
     def weights(self) -> Array:
-        weights = np.array([entrant.weight + 1e-9 for entrant in self._made])
+        weights = np.array([(entrant.weight + 1e-9) ** 0.7 for entrant in self._made])
         return weights / weights.sum()
 
     def is_noise_free(self) -> bool:
@@ -156,6 +157,11 @@ class PortfolioRun:
 
     def _held_out(self, entrant: Entrant, bags: int) -> tuple[Array, Array, float]:
         """Rows, the entrant's calibrated outputs for them, and the factor on its logits."""
+        if (entrant, bags) not in self._pooled:
+            self._pooled[entrant, bags] = self._pool(entrant, bags)
+        return self._pooled[entrant, bags]
+
+    def _pool(self, entrant: Entrant, bags: int) -> tuple[Array, Array, float]:
         examples = [_valid(fold.valid) for fold in self.entrants.problem.bags[:bags]]
         rows, outputs = pooled(examples, [entrant.folds[bag].outputs for bag in range(bags)])
         if not self._can_calibrate:

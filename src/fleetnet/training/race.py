@@ -17,7 +17,9 @@ from fleetnet.threads import cancelled_after
 
 _FIRST_SHARE = 0.5
 """Of the work, for a first round that others will follow."""
-_HEATS = 3
+_HEATS = 6
+_FEWEST_NETWORKS = 4
+"""In a heat, so that the cores are kept busy."""
 _FEWEST_SURVIVORS = 4
 _LEAST_WEIGHT = 0.01
 
@@ -117,8 +119,13 @@ class Race:
         runners: list[Entrant] = []
         while True:
             room = (share * budget.whole - budget.spent) / self.first_bags
-            step = budget.whole / (_HEATS + self.first_bags / 2) / self.first_bags
+            step = share * budget.whole / _HEATS / self.first_bags
             heat, waiting = _as_many_as_fit(waiting, min(room, step), least=1)
+            if len(heat) * self.first_bags < _FEWEST_NETWORKS:
+                more, waiting = _as_many_as_fit(
+                    waiting, room - sum(x.work for x in heat), 0, most=2
+                )
+                heat += more
             if not heat or (runners and heat[0].work > room):
                 return runners
             longest_first = sorted(heat, key=lambda one: -one.work)  # so that no core idles long
@@ -153,13 +160,13 @@ class Race:
 
 
 def _as_many_as_fit(
-    waiting: Iterator[Entrant], room: float, least: int
+    waiting: Iterator[Entrant], room: float, least: int, most: float = inf
 ) -> tuple[list[Entrant], Iterator[Entrant]]:
     """The first entrants whose work adds up to no more than `room`, and the rest."""
     taken: list[Entrant] = []
     for entrant in waiting:
         room -= entrant.work
-        if room < 0 and len(taken) >= least:
+        if (room < 0 and len(taken) >= least) or len(taken) >= most:
             return taken, chain([entrant], waiting)
         taken.append(entrant)
     return taken, waiting

@@ -86,6 +86,10 @@ _FIRST = (
     _SPARSE_LINEAR,
     Design(input_dropout=0.25, decay=0.3, length=1, is_quadratic=True),
     Design(norm="layer", decay=0.3, l1=2e-4),
+    Design(width=128, optimizer="muon", batch=4, input_dropout=0.1, length=0.5, is_quadratic=True),
+    Design(width=128, activation="silu", norm="batch", bins=255, dropout=0, decay=0.1, length=2),
+    Design(2, 256, bins=15, dropout=0.35, rate=0.01, length=0.5, is_quadratic=True),
+    Design(4, 128, norm="batch", dropout=0.2, rate=0.01, decay=0.3, length=2, is_quadratic=True),
 )
 _FIRST_IF_WIDE = (
     _SPARSE_LINEAR,
@@ -96,7 +100,7 @@ _FIRST_IF_WIDE = (
 _PRECISE = Design(
     3, 32, "silu", "none", 0, 0.5, 0, 0, "muon", decay=0.01, length=4, is_quadratic=True
 )
-"""For targets without noise, as from a simulation. Only there does Muon repay its cost."""
+"""For targets without noise, as from a simulation."""
 
 
 class Standings(Protocol):

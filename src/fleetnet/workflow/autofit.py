@@ -168,7 +168,8 @@ def autofit(
         if whole:
             log.info(f"Training again, on all {whole.count:,} rows.")
             with muted():
-                result = experiment.replaced(result, refitted(model, whole, weights=earlier, **how))
+                model = refitted(model, setup.recipe, whole, weights=earlier, **how)
+            result = experiment.replaced(result, model)
         if folder:
             result.write_report(folder)
             folder.discard_checkpoint()

@@ -10,6 +10,7 @@ from fleetnet.data.arrays import is_sparse
 from fleetnet.data.dataset import Dataset, Parts
 from fleetnet.errors import InputError
 from fleetnet.model.model import Model
+from fleetnet.model.recipe import Recipe
 from fleetnet.training.calibration import scale_logits
 from fleetnet.training.train import train
 from fleetnet.training.trainer import without_early_stopping
@@ -32,9 +33,9 @@ def all_rows(parts: Parts[Dataset]) -> Dataset:
     return reduce(_joined, foreign, whole)
 
 
-def refitted(model: Model, rows: Dataset, **options: Any) -> Model:
+def refitted(model: Model, asked: Recipe, rows: Dataset, **options: Any) -> Model:
     """What the held-out rows chose stays as it is. `options` are those of `train`."""
-    recipe = model.recipe
+    recipe = model.portfolio_recipe or asked
     if recipe.bags > 1:  # each network holds out a fold, but together they learn from every row
         return train(recipe, rows, **options)
     recipe = replace(without_early_stopping(recipe, model.histories), threshold=model.threshold)
