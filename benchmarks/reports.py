@@ -1,10 +1,11 @@
 """Times all that `fleetnet train` does besides training: imports, reading, scores and the report.
 
 Each figure is a whole process's time less the seconds that it reports for training, from the
-fastest of a few runs. The first run of all fills the compile cache. Other flags go to the command.
+fastest of a few runs. The first may have to fill the compile cache. Other flags go to the command.
 """
 
 import argparse
+import compileall
 import json
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+import fleetnet
 
 
 def write_table(path: Path, rows: int, columns: int, has_classes: bool) -> None:
@@ -44,6 +47,7 @@ def main() -> None:
     parser.add_argument("--columns", type=int, nargs="+", default=[10, 50])
     parser.add_argument("--repeats", type=int, default=3)
     options, flags = parser.parse_known_args()
+    compileall.compile_dir(Path(fleetnet.__file__).parent, quiet=1)  # as pip does on installing
     print(f"{'':<24}{'parameters':>12}{'training':>10}{'the rest':>10}")
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "table.csv")
