@@ -53,7 +53,7 @@ def test_no_layer_is_left_empty(model):
 
 @pytest.mark.parametrize("by", ["weights", "units"])
 def test_the_file_shrinks(by, tmp_path):
-    whole = fn.train(RECIPE.with_settings({"layers.0.units": 600, "epochs": 1}), X, Y)
+    whole = fn.train(RECIPE.with_settings({"layers.0.units": 2000, "epochs": 1}), X, Y)
     whole.save(tmp_path / "whole")
     prune(whole, X, Y, keep=0.1, by=by).save(tmp_path / "pruned")
     assert (tmp_path / "pruned").stat().st_size < 0.3 * (tmp_path / "whole").stat().st_size

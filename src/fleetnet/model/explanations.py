@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fleetnet.data.arrays import is_sparse
 from fleetnet.data.tasks import Classification, MultiLabel, Task
 from fleetnet.engine import Array, Shape
 from fleetnet.errors import InputError
 from fleetnet.memory import require_memory
+from fleetnet.model.exposure import Exposure
 from fleetnet.model.inputs import Inputs
+from fleetnet.model.mixing import Mixable
 from fleetnet.model.shapley import Game
 from fleetnet.notices import muted
 from fleetnet.pickling import reduce_by_name
@@ -41,46 +42,44 @@ class Explanation:
 
 def explain(
     task: Task,
+    X: Any,
     matrices: Mapping[Inputs, Any],
     outputs_for: Callable[[Mapping[Inputs, Any]], Array],
     label: Any = None,
 ) -> Explanation:
-    """`matrices` has the rows as each of a model's `Inputs` reads them."""
-    if any(inputs.background is None for inputs in matrices):
-        raise InputError(
-            "This model was saved without the summary of its training rows that explanations "
-            "need. Train it again, or train on from it."
-        )
+    """`matrices` has the rows of X as each of a model's `Inputs`, and any exposure, reads them."""
+    exposure = next((key for key in matrices if isinstance(key, Exposure)), None)
+    forms = [Mixable(key, exposure) for key in matrices if key is not exposure]
+    first, background = forms[0].inputs, _background(forms)
     classes = _classes_to_explain(task, outputs_for(matrices), label)
-    first, count = next((inputs, matrix.shape[0]) for inputs, matrix in matrices.items())
-    is_picture = len(first.shape) > 1
-    if is_picture:
-        columns, players = (), np.tile(_patches(first.shape), len(matrices))
-    else:
-        columns, players = _columns(list(matrices))
-    shape = first.shape[:2] if is_picture else (len(columns),)
+    columns, players = _players(forms)
+    count, shape = matrices[first].shape[0], (len(columns),) if columns else first.shape[:2]
     outputs = task.outputs if classes is None else 1
     require_memory(8 * count * prod(shape) * outputs, "The explanations", "give fewer rows at once")
 
-    # The game sees one matrix, in which those of the model stand side by side.
-    edges = np.cumsum([matrix.shape[1] for matrix in matrices.values()])[:-1]
-    dtype = np.result_type(np.float32, *(matrix.dtype for matrix in matrices.values()))
+    # The game sees rows in which each of the model's forms stands beside the others.
+    edges = np.cumsum([len(form.columns) for form in forms])[:-1]
+    dtype = np.result_type(np.float32, *(matrices[form.inputs].dtype for form in forms))
+    extras = [form.extras(X) for form in forms]
+
+    def rows_in(part: slice) -> Array:
+        pairs = zip(forms, extras, strict=True)
+        rows = [x.rows(matrices[x.inputs][part], [y[part] for y in own]) for x, own in pairs]
+        return np.hstack(rows).astype(dtype)
 
     def answer(rows: Array) -> Array:
-        parts = map(np.ascontiguousarray, np.split(rows, edges, axis=1))
-        return _additive(task, outputs_for(dict(zip(matrices, parts, strict=True))))
+        parts = map(Mixable.matrices, forms, np.split(rows, edges, axis=1))
+        return _additive(task, outputs_for({k: x for part in parts for k, x in part.items()}))
 
-    background = _side_by_side([inputs.background for inputs in matrices], dtype)
     contributions = np.empty((count, prod(shape), outputs))
     with muted():  # the rows themselves have had their notices
-        game = Game(answer, players, background)
+        game = Game(answer, players, background.astype(dtype))
         for start in range(0, count, game.rows_at_once):
             part = slice(start, start + game.rows_at_once)
-            rows = _side_by_side([_dense(k, x[part]) for k, x in matrices.items()], dtype)
-            values = game.values(rows)
+            values = game.values(rows := rows_in(part))
             if classes is not None:
                 values = np.take_along_axis(values, classes[part, None, None], axis=2)
-            if is_picture:
+            if not columns:
                 values = _by_pixel(values, rows - background.mean(axis=0), first.shape)
             contributions[part] = values
     contributions = contributions.reshape(count, *shape, outputs)
@@ -92,6 +91,18 @@ def explain(
     if task.decode(np.zeros((1, outputs))).ndim == 1:
         return Explanation(float(game.base[0]), contributions[..., 0], columns)
     return Explanation(game.base, contributions, columns)
+
+
+def _background(forms: list[Mixable]) -> Array:
+    """One of a single row is repeated to the length of the others."""
+    parts = [form.inputs.background for form in forms if form.inputs.background is not None]
+    if len(parts) < len(forms):
+        raise InputError(
+            "Explanations need a summary of the training rows, which this model lacks: it comes "
+            "from an older version, or saw too few rows. Train it again, or train on from it."
+        )
+    rows = max(map(len, parts))
+    return np.hstack([np.broadcast_to(part, (rows, part.shape[1])) for part in parts])
 
 
 def _classes_to_explain(task: Task, outputs: Array, label: Any) -> Array | None:
@@ -115,17 +126,15 @@ def _additive(task: Task, outputs: Array) -> Array:
     return np.log(np.maximum(chances, least) / np.maximum(total - chances, least))
 
 
-def _columns(all_inputs: list[Inputs]) -> tuple[tuple[str, ...], Array]:
-    """The names of the columns, and the number of the column that each feature comes from."""
-    given = next((inputs.names for inputs in all_inputs if inputs.names), None)
-    numbers: dict[str, int] = {}
-    players = []
-    for inputs in all_inputs:
-        parts = inputs.features
-        names = given if given and inputs.encoder is None else parts
-        for name, part in zip(names, parts.values(), strict=True):
-            players += [numbers.setdefault(name, len(numbers))] * (part.stop - part.start)
-    return tuple(numbers), np.array(players)
+def _players(forms: list[Mixable]) -> tuple[tuple[str, ...], Array]:
+    """The names of the columns, and the number of the column or patch that each value is in."""
+    if len(shape := forms[0].inputs.shape) > 1:
+        return (), np.tile(_patches(shape), len(forms))
+    # In an average, a model of an array takes its names from one of a frame.
+    named = next((form.inputs.names for form in forms if form.inputs.names), None)
+    owners = [x for form in forms for x in (not form.inputs.encoder and named) or form.columns]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(owners))}
+    return tuple(numbers), np.array([numbers[name] for name in owners])
 
 
 def _patches(shape: Shape) -> Array:
@@ -143,13 +152,3 @@ def _by_pixel(values: Array, offsets: Array, shape: Shape) -> Array:
     distances = distances.sum(axis=2, dtype=np.float64) + 1e-30
     totals = np.array([np.bincount(patches, row) for row in distances])
     return values[:, patches] * (distances / totals[:, patches])[..., None]
-
-
-def _dense(inputs: Inputs, matrix: Any) -> Array:
-    return (matrix.toarray() if is_sparse(matrix) else matrix) * inputs.unit_of(matrix)
-
-
-def _side_by_side(matrices: list[Any], dtype: np.dtype[Any]) -> Array:
-    """A matrix of one row is repeated to the length of the others."""
-    rows = max(map(len, matrices))
-    return np.hstack([np.broadcast_to(x, (rows, x.shape[1])) for x in matrices]).astype(dtype)

@@ -134,7 +134,7 @@ def _read_inputs(description: Description, arrays: NamedArrays) -> Inputs:
         _require(shape == (len(encoder.categories),), "the encoding")
     names, level = description.get("input_names"), description.get("input_level")
     bounds, background = arrays.get("inputs.bounds"), arrays.get("inputs.background")
-    _require(background is None or background.shape[1:] == (prod(shape),), "the background")
+    _require(background is None or background.shape[1] >= prod(shape), "the background")
     return Inputs(
         shape,
         _read_scaling("inputs", arrays, prod(shape)),

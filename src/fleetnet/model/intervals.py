@@ -149,10 +149,8 @@ def spread_columns(inputs: Inputs) -> Array:
     """The columns of the matrix that a spread reads. Pictures and wide rows give it none."""
     if len(inputs.shape) > 1:
         return np.arange(0)
-    usable = np.ones(inputs.shape, bool)
-    if inputs.encoder is not None:
-        # What was learnt from the targets gives away each training row's own residual.
-        usable &= ~getattr(inputs.encoder, "supervised", ~usable)
+    # What was learnt from the targets gives away each training row's own residual.
+    usable = ~inputs.encoder.supervised if inputs.encoder else np.ones(inputs.shape, bool)
     return np.flatnonzero(usable) if usable.sum() <= _MOST_FEATURES else np.arange(0)
 
 

@@ -141,7 +141,7 @@ class Model:
         They are those of `label`: by default the second of two classes, or the predicted one.
         """
         outputs_for = partial(self.mean_outputs, threads=threads)
-        return explain(self.task, self.matrices(X), outputs_for, label)
+        return explain(self.task, X, self.matrices(X), outputs_for, label)
 
     def predict_proba(self, X: Any, *, threads: int | None = None) -> Array:
         """A row of probabilities for each row: one for each class, or for each label."""
@@ -208,7 +208,7 @@ class Model:
         self, matrices: Matrices, targets: Array, weights: Array | None, threads: int | None = None
     ) -> Score:
         """`targets` are as `task.encode` gives them."""
-        if len(self.members) == 1 and self.exposure is None:
+        if len(self.members) == 1 and self.exposure is None and self.inputs.trend is None:
             scorer, predictor = self.members[0].scoring
             outputs = predictor(matrices[self.inputs], threads)
         else:

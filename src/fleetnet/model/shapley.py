@@ -10,7 +10,7 @@ import numpy as np
 
 from fleetnet.engine import Array
 
-_STEPS_PER_ROW = 320
+_STEPS_PER_ROW = 400
 _FEWEST_REFERENCES = 2
 _BLOCK_ELEMENTS = 1 << 21
 

@@ -20,6 +20,7 @@ from fleetnet.model.model import Model, as_model
 from fleetnet.model.recipe import Recipe, as_recipe
 from fleetnet.notices import muted
 from fleetnet.studies import surgery
+from fleetnet.training.finishing import refitted, without_intervals
 from fleetnet.training.train import train
 
 _MOST_ROWS_MEASURED = 1000
@@ -47,7 +48,7 @@ def prune(
         keep: The share of all the weights, or of each hidden layer's units, that remains.
         by: "weights" fixes the smallest at zero. "units" removes the units and filters that the
             next layer depends on least, so the matrices shrink.
-        valid: `(X, y)` to score after each epoch, and to stop on.
+        valid: `(X, y)` to score after each epoch, to stop on, and to fit intervals to again.
         rounds: In how many steps to get there.
         epochs: How long each round retrains, if not as long as the recipe says. 0 only cuts.
         recipe: How to retrain, if not as the model was trained. Its layers are not used.
@@ -69,15 +70,18 @@ def prune(
         own = replace(own, bags=len(member.networks), epochs=epochs or own.epochs)
         rows = data.converted(is_table=member.inputs.encoder is not None)
         require_names(rows.names.columns, member.inputs.names)
-        weight = member.weight
+        weight, inputs = member.weight, member.inputs
         for cut in _cuts(member, rows, keep, by, rounds):
             member = cut(member)
             if epochs != 0:
                 own, start = replace(own, layers=member.recipe.layers), Model([member])
                 (member,) = train(own, rows, valid=valid, weights=start, **options).members
-        return replace(member, weight=weight)
+        return replace(member, weight=weight, inputs=inputs)  # members go on sharing them
 
-    return Model(list(map(pruned, model.members)))
+    with without_intervals():
+        smaller = Model(list(map(pruned, model.members)))
+    held = None if valid is None else Dataset.of_pair(valid, "valid")
+    return refitted(smaller, model, data, held, options.get("threads"))
 
 
 def _cuts(

@@ -33,9 +33,9 @@ from fleetnet.training.problem import prepare_problem
 _FEWEST_ROWS, _MOST_ROWS = 150, 30_000
 """Those that a spread is learnt from."""
 _FOLDS, _TIME_BLOCKS, _KNOTS = 3, 12, 33
-_LEAST_SIZE = 0.05
+_LEAST_SIZE = 0.03
 """Of the mean residual. It keeps a residual that is zero by luck from ruling the logarithms."""
-_POWERS = np.linspace(0, 1.6, 9)
+_POWERS = np.linspace(0, 1.5, 16)
 _USUAL_LEVEL = 0.9
 
 
@@ -92,7 +92,7 @@ def _learn_spread(inputs: Inputs, rows: Dataset, predicted: Array) -> tuple[Spre
     outputs = out_of_fold(member, [bag.valid for bag in problem.bags if bag.valid], data, 1).outputs
     logs = member.task.decode(outputs)
     powers = [
-        min(_POWERS, key=lambda power: _interval_score(rows, target, np.exp(power * own)))
+        min(_POWERS, key=lambda power: _interval_score(rows, target, own, power))
         for target, own in enumerate(logs.T)
     ]
     spread = Spread(member, knots, np.stack([logs.min(0), logs.max(0)]), np.array(powers))
@@ -115,10 +115,12 @@ def _recipe(inputs: Inputs, data: Dataset) -> Recipe:
     )
 
 
-def _interval_score(rows: Dataset, target: int, spreads: Array) -> float:
+def _interval_score(rows: Dataset, target: int, logs: Array, power: float) -> float:
     """The width, plus a charge for each miss by its distance. The true quantiles do best."""
     assert rows.weights is not None
+    # Quiet rows count for more, or the noisy ones alone would decide.
+    spreads, weights = np.exp(power * logs), rows.weights * np.exp(-logs)
     window = _scores(replace(rows, y=rows.y / spreads[:, None]), target).window(_USUAL_LEVEL)
     residuals, (low, high) = rows.y[:, target], np.outer(window, spreads)
     misses = abs(residuals - np.clip(residuals, low, high))
-    return float(np.nansum(rows.weights * (high - low + 2 / (1 - _USUAL_LEVEL) * misses)))
+    return float(np.nansum(weights * (high - low + 2 / (1 - _USUAL_LEVEL) * misses)))

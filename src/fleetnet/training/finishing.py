@@ -1,4 +1,4 @@
-"""What a model learns once its networks are trained: a threshold, intervals and a background."""
+"""What a model learns after its networks: trends, a background, a threshold and intervals."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,11 +16,13 @@ from fleetnet.errors import InputError, TrainingWarning
 from fleetnet.methods.thresholds import ThresholdRule, as_rule, best_threshold, require_suited
 from fleetnet.model.background import background_for
 from fleetnet.model.intervals import require_intervals_suit, suits_intervals
+from fleetnet.model.mixing import Mixable
 from fleetnet.model.model import Model, as_model
 from fleetnet.notices import muted
 from fleetnet.threads import checked_threads
 from fleetnet.training.conformal import conformal_intervals
 from fleetnet.training.out_of_fold import OutOfFold
+from fleetnet.training.trends import with_trends
 
 _LONG_TRAINING = 10**10
 """Rows visited times parameters: about a second, beside which a spread costs little."""
@@ -38,7 +40,7 @@ def finished(
 
     Unless its rows `are_unseen` by the weights that training began with, they give no intervals.
     """
-    model, rule = _with_backgrounds(model, data), model.recipe.threshold
+    model, rule = _with_summaries(model, data), model.recipe.threshold
     if rule is not None:
         require_suited(rule, model.task)
         threshold = rule if isinstance(rule, float) else _best(rule, model, out_of_fold())
@@ -49,8 +51,11 @@ def finished(
     is_wanted = suits_intervals(model.task) and are_unseen and _fits_intervals.get()
     if not is_wanted or (held := out_of_fold()) is None or held.data.caveat:
         return model
-    work = len(model.history) * data.count * model.parameter_count
-    varies = len(model.networks) > 1 or work >= _LONG_TRAINING
+    varies = (
+        len(model.networks) > 1
+        or len(model.history) * data.count * model.parameter_count >= _LONG_TRAINING
+    )
+    held = held._replace(data=_readable(model, held.data))
     return replace(model, intervals=conformal_intervals(model, held, varies=varies))
 
 
@@ -87,22 +92,20 @@ def choose_threshold(
     model, rule = as_model(model), as_rule(threshold)
     require_suited(rule, model.task)
     if rule is None or isinstance(rule, float):
-        return with_threshold(model, rule, rule)
+        return _with_threshold(model, rule, rule)
     if X is None:
         raise InputError(f"To choose a threshold for {rule!r}, give held-out rows X and y.")
     chosen = _best(rule, model, _predicted(model, Dataset.of(X, y, sample_weight), threads))
     if chosen is None:
         raise InputError("To choose a threshold, give rows of both classes.")
-    return with_threshold(model, rule, chosen)
+    return _with_threshold(model, rule, chosen)
 
 
-def with_threshold(model: Model, rule: ThresholdRule | None, threshold: float | None) -> Model:
+def _with_threshold(model: Model, rule: ThresholdRule | None, threshold: float | None) -> Model:
     """The recipe keeps the rule, so that training on from the model chooses again."""
-    if model.portfolio_recipe is not None:
-        recipe = replace(model.portfolio_recipe, threshold=rule)
-        return replace(model, portfolio_recipe=recipe, threshold=threshold)
+    recipe = model.portfolio_recipe and replace(model.portfolio_recipe, threshold=rule)
     members = [replace(x, recipe=replace(x.recipe, threshold=rule)) for x in model.members]
-    return replace(model, members=members, threshold=threshold)
+    return replace(model, members=members, portfolio_recipe=recipe, threshold=threshold)
 
 
 def fit_intervals(
@@ -134,6 +137,28 @@ def fit_intervals(
     return replace(model, intervals=intervals)
 
 
+def refitted(
+    changed: Model, earlier: Model, data: Dataset, valid: Dataset | None, threads: int | None
+) -> Model:
+    """Gives a changed copy of a model a threshold and intervals of its own.
+
+    Without `valid` rows it has no intervals, and takes the threshold at which it decides most
+    like the `earlier` model on `data`.
+    """
+    changed, rule = _with_summaries(changed, data), earlier.recipe.threshold
+    if earlier.threshold is None:
+        return with_intervals_from(changed, valid, threads)
+    if not isinstance(rule, str | dict):
+        return _with_threshold(changed, rule, earlier.threshold)
+    with muted():
+        chosen = _best(rule, changed, valid and _predicted(changed, valid, threads))
+        if chosen is None:
+            data = _readable(changed, data).compact()
+            data = replace(data, y=earlier.predict(data.X, threads=threads))
+            chosen = _best("balanced_accuracy", changed, _predicted(changed, data, threads))
+    return _with_threshold(changed, rule, chosen or earlier.threshold)
+
+
 def with_intervals_from(model: Model, valid: Dataset | None, threads: int | None) -> Model:
     """With intervals from the validation rows, if there are any and the model can have them."""
     if valid is None or valid.caveat or not suits_intervals(model.task):
@@ -144,7 +169,8 @@ def with_intervals_from(model: Model, valid: Dataset | None, threads: int | None
 
 
 def _predicted(model: Model, data: Dataset, threads: int | None) -> OutOfFold:
-    data = data.compact()
+    data = _readable(model, data).compact()
+    model.task.require_order(data.names.targets)
     outputs = model.mean_outputs(model.matrices(data.X), checked_threads(threads))
     require_same_length(outputs, data.y)
     return OutOfFold(data, outputs)
@@ -166,10 +192,21 @@ def _best(rule: str | dict[str, float], model: Model, held: OutOfFold | None) ->
     return best_threshold(rule, task, truth.ravel(), chances.ravel(), weights.ravel())
 
 
-def _with_backgrounds(model: Model, data: Dataset) -> Model:
-    """A model that is trained on keeps the backgrounds that it has, as it does its encoding."""
+def _readable(model: Model, data: Dataset) -> Dataset:
+    """With an X from which rows can be taken, as they cannot from a dictionary of columns."""
+    is_table = all(member.inputs.encoder for member in model.members)
+    return data.converted(is_table=True) if is_table else data
+
+
+def _with_summaries(model: Model, data: Dataset) -> Model:
+    """With trends and backgrounds. It keeps a background that it has, as it does its encoding."""
+    data = _readable(model, data)
+    model = with_trends(model, data, threads=1)
     filled = {
-        inputs: replace(inputs, background=background_for(inputs, data))
+        inputs: replace(
+            inputs,
+            background=background_for(Mixable(inputs, model.exposure), data),
+        )
         for inputs in {member.inputs for member in model.members}
         if inputs.background is None
     }

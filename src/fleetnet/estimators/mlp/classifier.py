@@ -18,6 +18,7 @@ from fleetnet.errors import InputError
 from fleetnet.estimators.mlp.estimator import DOCSTRING, MLP, is_stochastic
 from fleetnet.estimators.mlp.parameters import Activations
 from fleetnet.methods.losses import BinaryCrossEntropy, CrossEntropy, Loss, Quadratic
+from fleetnet.methods.thresholds import deciding_at
 from fleetnet.training.weighting import class_factors
 
 
@@ -40,14 +41,18 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         """Trains for one epoch more. The first call must name all the `classes`."""
         return self._learn(X, y, sample_weight, incremental=True, classes=classes)
 
-    def predict(self, X: Any) -> Any:
-        """A label for each row or, for several labels, a row of 0 and 1."""
-        labels, container = super().predict(X), vars(self).get("_sparse_labels")
+    def predict(self, X: Any, *, threshold: float | None = None) -> Any:
+        """A label for each row or, for several labels, a row of 0 and 1.
+
+        A `threshold` is the probability from which the second of two classes, or a label, is given.
+        """
+        labels = self._answers(X, deciding_at(self._current().task, threshold).decode)
+        container = vars(self).get("_sparse_labels")
         return labels if container is None else container(labels)
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probabilities, in the order of `classes_`."""
-        return self._answers(X, "probabilities")
+        return self._answers(X, self._current().task.probabilities)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of `predict_proba`."""

@@ -1,7 +1,8 @@
 """What the classifier and the regressor share: fitting, and the weights that it leaves."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from operator import is_
 from typing import Any, Self
@@ -12,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fleetnet.data.arrays import as_numbers, per_row
 from fleetnet.data.dataset import Dataset
-from fleetnet.data.tasks import Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.estimators.base import Estimator, threads_for
@@ -21,14 +21,20 @@ from fleetnet.estimators.mlp.parameters import Parameters
 from fleetnet.estimators.mlp.training import RECORDS, Training
 from fleetnet.methods.layers import Dense
 from fleetnet.methods.losses import Loss
+from fleetnet.model.background import background_for
+from fleetnet.model.explanations import Explanation
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
+from fleetnet.model.intervals import Intervals, Scores
 from fleetnet.model.member import Member
+from fleetnet.model.mixing import Mixable
 from fleetnet.model.model import Model
 from fleetnet.model.network import Network
 from fleetnet.model.prediction import Predictor
 from fleetnet.model.recipe import Recipe
+from fleetnet.training.conformal import conformal_intervals
 from fleetnet.training.objective import Objective
+from fleetnet.training.out_of_fold import OutOfFold
 
 _INPUT_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 """What is read in place. Anything else becomes the first."""
@@ -60,7 +66,7 @@ class _Compiled:
     """A network and the programs that run it. It can all be made again, so it is never pickled."""
 
     network: Network
-    task: Task
+    task: Any
     activation: Any
     """The parameter that the network was built from."""
     model: Model | None = None
@@ -81,6 +87,9 @@ class MLP(Parameters, Estimator):
     out_activation_: str
     n_outputs_: int
     _compiled: _Compiled | None = None
+    _background: Array | None = None
+    _residuals: Sequence[dict[str, Any]] = ()
+    """The fields of each target's `Scores`. Like the rest of the state, they are plain data."""
 
     def fit(
         self,
@@ -104,7 +113,12 @@ class MLP(Parameters, Estimator):
 
     def predict(self, X: Any) -> Any:
         """A label or a number for each row, or a row of them for several outputs."""
-        return self._answers(X, "decode")
+        return self._answers(X, self._current().task.decode)
+
+    def explain(self, X: Any, *, label: Any = None) -> Explanation:
+        """Each column's share of each row's prediction, as in `Model.explain`."""
+        found = self.model_.explain(self._matrix(X), label=label, threads=threads_for(self.n_jobs))
+        return replace(found, columns=tuple(getattr(self, "feature_names_in_", found.columns)))
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:
         """The outputs of one hidden layer, counted from 0: by default, of the last."""
@@ -134,8 +148,10 @@ class MLP(Parameters, Estimator):
                 task=compiled.task.name,
             )
             history = getattr(self, "_history", History())
-            member = Member(recipe, compiled.inputs, compiled.task, [network], [history])
-            compiled.model = Model([member])
+            inputs = replace(compiled.inputs, background=self._background)
+            member = Member(recipe, inputs, compiled.task, [network], [history])
+            scores = [Scores(**fields) for fields in self._residuals]
+            compiled.model = Model([member], intervals=Intervals(scores) if scores else None)
         return compiled.model
 
     def __sklearn_tags__(self) -> Any:
@@ -192,8 +208,20 @@ class MLP(Parameters, Estimator):
             parts = conventions.split(parts[0], self.validation_fraction, is_binary, random)
         if any(x.weights is not None and not x.weights[x.rows].any() for x in parts):
             raise InputError("All training or all validation rows have a weight of zero.")
+        if fresh or self._background is None:
+            self._background = background_for(Mixable(compiled.inputs), given[0])
+        self._residuals = ()
         self._train(compiled, random, incremental, *parts)
+        # A warm start may have trained on the rows that it now holds out.
+        if compiled.task.name == "regression" and len(parts) > 1 and (fresh or valid):
+            self._keep_residuals(compiled, parts[1])
         return self
+
+    def _keep_residuals(self, compiled: _Compiled, held: Dataset) -> None:
+        outputs = compiled.predictor(held.compact().X, threads_for(self.n_jobs))
+        intervals = conformal_intervals(self.model_, OutOfFold(held, outputs), varies=False)
+        self._residuals = list(map(asdict, intervals.scores)) if intervals else ()
+        compiled.model = None
 
     def _checked(self, X: Any, y: Any, weights: Any, reset: bool = False) -> Dataset:
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, **_CHECKS)
@@ -263,10 +291,12 @@ class MLP(Parameters, Estimator):
     def _current(self) -> _Compiled:
         """The network, built again if the weights or the activation have been assigned to."""
         compiled = self._compiled
-        if compiled is not None and compiled.activation is self.activation:
+        if compiled is not None:
             arrays = [*self.coefs_, *self.intercepts_]
-            if len(arrays) == len(compiled.arrays) and all(map(is_, arrays, compiled.arrays)):
+            is_same = len(arrays) == len(compiled.arrays) and all(map(is_, arrays, compiled.arrays))
+            if is_same and compiled.activation is self.activation:
                 return compiled
+            self._residuals = ()  # they were those of another network
         check_is_fitted(self, "coefs_")
         return self._adopt(self.coefs_, self.intercepts_, np.asarray(self.coefs_[0]).dtype)
 
@@ -279,11 +309,9 @@ class MLP(Parameters, Estimator):
         self.coefs_, self.intercepts_ = compiled.arrays[: len(coefs)], compiled.arrays[len(coefs) :]
         return compiled
 
-    def _answers(self, X: Any, answer: str) -> Array:
-        """`answer` names the method of the task that turns outputs into answers."""
-        compiled = self._current()
+    def _answers(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         threads = self.n_jobs and threads_for(self.n_jobs)
-        return compiled.predictor(self._matrix(X), threads, getattr(compiled.task, answer))
+        return self._current().predictor(self._matrix(X), threads, finish)
 
     def _matrix(self, X: Any) -> Any:
         """X, checked but for its values. scikit-learn's checks cost many rows' worth of time."""

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from fleetnet.data.tasks import Regression
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
+from fleetnet.estimators.base import threads_for
 from fleetnet.estimators.mlp.estimator import DOCSTRING, MLP, is_stochastic
 from fleetnet.estimators.mlp.parameters import Activations
 from fleetnet.methods.losses import Absolute, Huber, Loss, Poisson, Quadratic, Quantile
@@ -39,6 +40,16 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains for one epoch more."""
         return self._learn(X, y, sample_weight, incremental=True)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """`(low, high)`, between which that share of targets lies. All rows get one width."""
+        model = self.model_
+        if model.intervals is None:
+            raise InputError(
+                "Intervals need rows that the network never trained on: fit it afresh with "
+                "early_stopping=True or with X_val, or give fresh rows to fleetnet.fit_intervals."
+            )
+        return model.predict_interval(self._matrix(X), level, threads=threads_for(self.n_jobs))
 
     def _learn_targets(self, y: Any, fresh: bool, incremental: bool, classes: Any) -> None:
         if fresh:
