@@ -77,8 +77,12 @@ class RecipeFlags(_Fields):
 
 
 def _is_written(name: str, value: Any) -> bool:
-    """Whether it is written as in Python. The name of a model or a folder is taken as it is."""
-    return isinstance(value, str) and (name != "pretrained" or value.lower() == "none")
+    """Whether it is written as in Python. Models, columns and metrics are named as they are."""
+    if name == "threshold" and isinstance(value, str) and value[:1].isalpha():
+        return value.lower() == "none"
+    return isinstance(value, str) and (
+        name not in ("pretrained", "exposure") or value.lower() == "none"
+    )
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:
