@@ -68,7 +68,11 @@ def test_columns_of_yes_and_no_are_labels():
     y = pd.DataFrame(np.where(IS_GAP, None, np.where(truth, "yes", "no")), columns=["a", "b"])
     model = fn.train(LINE, X, y)
     assert np.mean(model.predict(X) == truth) > 0.9
-    found = fn.assess(model, X, y, sample_weight=WEIGHTS).estimates
+    found = fn.assess(model, X, y, sample_weight=WEIGHTS, metric="f1_macro").estimates
+    each = for_each(metrics.f1_score, truth, model.predict(X))
+    assert [found[f"f1_macro{x}"].value for x in ("[a]", "")] == pytest.approx(
+        [each[0], np.mean(each)]
+    )
     areas = for_each(metrics.roc_auc_score, truth, model.predict_proba(X))
     assert [found[f"roc_auc{x}"].value for x in ("[a]", "[b]", "")] == pytest.approx(
         [*areas, np.mean(areas)]

@@ -35,7 +35,7 @@ def split(
     shape = (len(X),) if isinstance(X, Sequence) else getattr(X, "shape", ())
     if shape[:1] != (len(as_targets(y)),):
         raise InputError("X must be an array, list or frame with the same number of rows as y.")
-    whole = Dataset(X, y, checked_weights(sample_weight, shape[0]))
+    whole = Dataset(X, y, checked_weights(sample_weight, len(y)))
     parts = split_rows(y, X=X, valid=valid, test=test, **options)
     return Parts(**{name: whole.subset(rows).compact() for name, rows in parts.by_name.items()})
 

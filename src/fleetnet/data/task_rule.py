@@ -43,8 +43,8 @@ def require_one_kind(y: Array, names: Sequence[str]) -> None:
     are_labels = are_binary & (y == 1).any(axis=0)
     if are_labels.any() and not are_binary.all():
         raise InputError(
-            f"The target {names[are_labels.argmax()]!r} holds yes or no, but "
-            f"{names[are_binary.argmin()]!r} holds numbers. Train a model for each kind, "
+            f"The target {names[int(are_labels.argmax())]!r} holds yes or no, but "
+            f"{names[int(are_binary.argmin())]!r} holds numbers. Train a model for each kind, "
             "or set `task='regression'` to read yes and no as 1 and 0."
         )
 

@@ -43,5 +43,5 @@ def metrics_for(task: TaskName, metric: Any = None, loss: Loss | None = None) ->
             raise InputError(f"{metric} does not suit {task}: use one such as {names}.")
         from fleetnet.evaluation.scorers import from_scorer  # scikit-learn is slow to load
 
-        chosen = from_scorer(metric, [m.name for m in usual])
+        chosen = from_scorer(metric, [m.name for m in usual], task)
     return [chosen, *(m for m in usual if m.name != chosen.name)]

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from fleetnet.data.tasks import Classification, Regression
+from fleetnet.data.gaps import has_gaps
+from fleetnet.data.tasks import Classification, MultiLabel, Regression, TaskName
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.evaluation.metrics import Metric, for_each_target
@@ -21,14 +22,28 @@ from fleetnet.methods.settings import suggestion
 
 _UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
 _MAY_BE_NEGATIVE = ("d2_", "adjusted_", "explained_variance", "matthews_corrcoef", "r2")
+_AVERAGES = ("macro", "micro", "weighted", "samples")
 _MADE_SCORER = re.compile(r"make_scorer\((<lambda>|\w+)(, greater_is_better=False)?")
 """Its repr is all that a scorer makes public of its function and its sign."""
 
 
-def from_scorer(metric: Any, usual: list[str]) -> Metric:
+def from_scorer(metric: Any, usual: list[str], task: TaskName) -> Metric:
     """`metric` is a function of (estimator, X, y), or a name. A loss may drop its `neg_`."""
     found = _plain_metric(metric, usual)
-    return found._replace(measure=for_each_target(found.measure))
+    binary, _, average = found.name.partition("_")
+    if task != "multilabel" or callable(metric) or average not in _AVERAGES:
+        return found._replace(measure=for_each_target(found.measure))
+    of_one_label = _plain_metric(binary, usual).measure
+
+    def measure(p: Predictions) -> float:
+        """Of one label alone, f1_macro would count its absence as a second class."""
+        if isinstance(p.task, MultiLabel) and not has_gaps(p.targets):
+            return found.measure(p)
+        if isinstance(p.task, MultiLabel) and average != "macro":
+            raise InputError(f"{metric} cannot score labels with gaps: use {binary}_macro.")
+        return for_each_target(of_one_label)(p)
+
+    return found._replace(measure=measure)
 
 
 def _plain_metric(metric: Any, usual: list[str]) -> Metric:

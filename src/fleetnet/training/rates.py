@@ -41,6 +41,8 @@ def _for_rates(recipe: Recipe, data: Dataset) -> tuple[Recipe, Exposure]:
         raise InputError("`exposure=` names a table's column: give a table, with an `encoding=`.")
     if isinstance(recipe.loss, Quantile):
         raise InputError("A count's quantiles are not in proportion to its exposure: remove one.")
+    if recipe.exposure == data.names.target:
+        raise InputError(f"{recipe.exposure!r} is the exposure: choose another `target=`.")
     column = data.converted(is_table=True).X.find(recipe.exposure)
     ignore = tuple(dict.fromkeys((*recipe.encoding.ignore, column)))
     encoding = replace(recipe.encoding, ignore=ignore)

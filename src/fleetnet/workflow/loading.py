@@ -96,9 +96,8 @@ def load_labelled(
         pair = Dataset.of_pair(given, "train").compact() if _is_pair(given) else None
         table = table_loading.load_table(given if pair is None else pair.X, read, like)
         if pair is None:
-            wanted = read.target
-            if wanted is None:
-                wanted = expected.targets or (like.target if like else None)
+            as_before = expected.targets or (like.target if like else None)
+            wanted = as_before if read.target is None else read.target
             data = table_loading.with_targets(
                 table, wanted, read, scoring, expected.task, expected.classes
             )
@@ -112,7 +111,7 @@ def load_labelled(
         return Source(given, Parts(data), encoding, len(table) - data.count)
 
     for name, value in (vars(read) | vars(scoring)).items():
-        is_name = isinstance(value, str | int) or (name in vars(read) and value not in (None, ()))
+        is_name = isinstance(value, str | int) or (name in vars(read) and bool(value))
         if name in _OF_TABLES and is_name:
             raise InputError(
                 f"`{name}=` names a table's column, but the data{of_source} is not a table."

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def with_targets(
     if target is None:
         free = (name for name in table.names[::-1] if name not in (*unused, time))
         target = table.target or next(free, table.names[-1])
-    names = (table.find(target),) if isinstance(target, Integral) else find_columns(table, target)
+    names = find_columns(table, target) if isinstance(target, Iterable) else (table.find(target),)
     if not names:
         raise InputError("`target=` is empty: name the column to predict.")
     if taken := [name for name in names if name in unused]:
