@@ -1,6 +1,6 @@
 """An exposure, such as years insured. Networks learn a rate, and a count is the rate times it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,8 +24,6 @@ class Exposure(Inputs):
     schema: "Schema | None" = None
     """That of the model's inputs, by which a table without a header gets its names."""
     shape: Shape = (1,)
-    background: Array | None = field(default_factory=lambda: np.ones((1, 1)))
-    """Explanations start from the rate, which is the count for an exposure of 1."""
 
     @property
     def features(self) -> dict[str, slice]:
