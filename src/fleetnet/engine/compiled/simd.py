@@ -15,6 +15,7 @@ from fleetnet.engine.compiled.staging import (
     builder,
     call,
     constant,
+    in_register,
     pointer,
     read,
     select,
@@ -86,6 +87,8 @@ class Simd:
     def _store_in_pieces(self, address: Int, value: Value, mask: Value) -> None:
         """Older masked stores take some twenty cycles on AMD, and other processors have none."""
         count = call("llvm.cttz", ~self.bits(mask), constant(1, ir.IntType(1)))
+        # If LLVM saw that this never changes, it would compile the loops once for every count.
+        count = in_register(count, stays_in_place=True)
         with when(count == self.lanes):
             write(address, value)
         with when(count != self.lanes):

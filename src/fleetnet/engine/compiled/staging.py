@@ -132,10 +132,10 @@ def select(condition: Value, yes: Any, no: Any) -> Value:
     return Value(builder().select(condition.llvm, yes.llvm, yes.like(no).llvm))
 
 
-def in_register(address: Value) -> Value:
+def in_register(address: Value, *, stays_in_place: bool = False) -> Value:
     """Hides how an address was made. LLVM would fold the sum into every load, which is slower."""
     signature = ir.FunctionType(INT, [INT])
-    return Value(builder().asm(signature, "", "=r,0", [address.llvm], side_effect=False))
+    return Value(builder().asm(signature, "", "=r,0", [address.llvm], side_effect=stays_in_place))
 
 
 def progression(start: Value, step: Value, count: int) -> list[Value]:
