@@ -27,6 +27,7 @@ from fleetnet.engine.compiled.kernels import (
     narrow,
     noise,
     product,
+    read_ahead,
     resample,
     sparse,
 )
@@ -58,6 +59,7 @@ class Lowering(Memory):
         super().__init__(dtype)
         self.real, self.steps = dtype.type, np.iinfo(np.int64).max
         """How many steps the shortest stream lasts."""
+        self._read_ahead = self.scratch("read ahead", read_ahead.LIST_BYTES)
 
     def lower(self, operation: Operation | Routine) -> list[Lowered]:
         for operand in operation.writes:
@@ -117,6 +119,7 @@ class Lowering(Memory):
             threshold if a_strides and lead == 1 else 0,
             self.with_slack(b),
             *(b_strides or (0, 0)),
+            self._read_ahead,
         )
 
     def _is_narrow(self, op: Product, a: Array) -> bool:
@@ -185,6 +188,7 @@ class Lowering(Memory):
             source.strides[0],
             source.strides[1],
             *scaling,
+            self._read_ahead if gather.repays_reading_ahead(source, len(op.out)) else 0,
         )
 
     def _gather_sparse(self, op: GatherSparse) -> Lowered:

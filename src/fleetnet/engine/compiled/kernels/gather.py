@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleetnet.engine.arrays import CACHE_LINE
+from fleetnet.engine.arrays import CACHE_LINE, Array
 from fleetnet.engine.compiled.cache import Kernel
+from fleetnet.engine.compiled.kernels.read_ahead import list_row
 from fleetnet.engine.compiled.processor import prefetch
 from fleetnet.engine.compiled.staging import Int, elements, unpack
 
@@ -26,6 +27,13 @@ class GatherArguments(NamedTuple):
     column_stride: Int
     centre: Int
     scale: Int
+    read_ahead: Int  # the list for the next step's rows, or 0
+
+
+def repays_reading_ahead(source: Array, rows: int) -> bool:
+    """The kernel's own prefetching is enough for short rows, and for a few long ones."""
+    lines = source[0].nbytes // CACHE_LINE
+    return source.strides[1] == source.itemsize and lines >= 4 and rows * lines > _LINES_AHEAD
 
 
 def gather_kernel(real: type, stored: type) -> Kernel:
@@ -54,5 +62,9 @@ def gather_kernel(real: type, stored: type) -> Kernel:
             else:
                 for j in range(p.columns):
                     out[j] = elements(row + j * p.column_stride, stored)[0]
+        if p.read_ahead:
+            elements(p.read_ahead, np.int64)[0] = 0
+            for i in range(p.rows):
+                list_row(p.read_ahead, p.source + next_indices[i] * p.row_stride, early_bytes)
 
     return kernel

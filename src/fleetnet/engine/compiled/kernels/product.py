@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from fleetnet.engine.compiled.cache import Kernel
+from fleetnet.engine.compiled.kernels.read_ahead import fetch_next
 from fleetnet.engine.compiled.kernels.tiles import (
     DENSE_VECTORS,
     SPARSE_VECTORS,
@@ -64,6 +65,7 @@ class ProductArguments(NamedTuple):
     b: Int
     b_inner_stride: Int
     b_column_stride: Int
+    read_ahead: Int
 
 
 class _Block(NamedTuple):
@@ -162,6 +164,7 @@ def _sparse_tiles(
             # A row of zeros adds nothing, so it is visited only to be given its start.
             busy = select(panel.start == 0, _nonzero_words(nonzeros + 8 * group), -1)
             for i in set_bits(busy & _low_bits(block.rows - group)):
+                fetch_next(p.read_ahead)
                 row = block.top + group + i
                 a_row = in_register(p.a + row * p.a_row_stride + block.front * p.a_inner_stride)
                 word = read(nonzeros + 8 * (group + i))
@@ -183,11 +186,16 @@ def _find_nonzeros(dtype: np.dtype[Any], p: ProductArguments, block: _Block, wor
             write(words + 8 * i, word & _low_bits(block.depth))
     with when(p.a_inner_stride != simd.itemsize):
         for i in loop(0, block.rows, simd.lanes):
-            found = Variable(constant(0, simd.of(INT)))
-            for depth in loop(0, block.depth):
-                values = simd.load(corner + i * simd.itemsize + depth * p.a_inner_stride)
-                found.value |= select(values != 0, simd.spread(1 << depth), 0)
-            write(words + 8 * i, found.value)
+            # Half of each word at a time, so that a vector of them is no wider than one of values.
+            low, high = (Variable(constant(0, simd.integers)) for _ in range(2))
+            half, last = (block.depth + 1) >> 1, block.depth - 1
+            for k in loop(1, half + 1):
+                for found, depth in (low, half - k), (high, smaller(2 * half - k, last)):
+                    values = simd.load(corner + i * simd.itemsize + depth * p.a_inner_stride)
+                    found.value += found.value - (values != 0).convert("sext", simd.integers)
+            both = [found.value.convert("zext", simd.of(INT)) for found in (low, high)]
+            word = both[0] | both[1] << simd.spread(half)
+            write(words + 8 * i, word & simd.spread(_low_bits(block.depth)))
 
 
 @staged
