@@ -136,6 +136,8 @@ def further_cases(fashion_mnist: Path | str):
         Case("wide input", 10_000, (64,), 64, 60, classes=4),
         Case("100 classes", 128, (256,), 128, 200, classes=100),
         Case("deep", 16, (32,) * 10, 64, 1000, classes=4),
+        Case("odd sizes", 1111, (333, 77), 75, 100, classes=26),
+        Case("tanh", 60, (150, 150), 700, 80, "tanh", classes=2),
         Case("layer norm", 64, (), 128, 150, classes=4, front=residual_mlp(fn.LayerNorm)),
         Case("batch norm", 64, (), 128, 150, classes=4, front=residual_mlp(fn.BatchNorm)),
         Case("signals", (128, 9), (64,), 64, 60, classes=4, front=signals),

@@ -18,10 +18,11 @@ from fleetnet.model.prediction import Predictor
 class Fleetnet:
     """One call of `train`, held between epochs by a callback."""
 
-    def __init__(self, case, weights, X, y, cores):
+    def __init__(self, case, weights, X, y, cores, precision="full"):
         self.case, self.X, self.y = case, X, y
         self.orders, self.ended = queue.SimpleQueue(), queue.SimpleQueue()
-        train = partial(fn.train, case.recipe(epochs=10**6), X, y, threads=cores)
+        recipe = case.recipe(epochs=10**6, precision=precision)
+        train = partial(fn.train, recipe, X, y, threads=cores)
         options = {"weights": weights, "callbacks": [self._wait]}
         self.thread = threading.Thread(target=train, kwargs=options, daemon=True)
 
@@ -95,12 +96,11 @@ class PyTorch:
         self.X, self.y = self._tensor(X), torch.from_numpy(y)
 
     def _chain(self, layers, arrays):
-        activations = {"relu": self.torch.relu_, "sigmoid": self.torch.sigmoid_}
         steps = []
         for layer in layers:
             steps.append(self._layer(layer, arrays))
             if (name := getattr(layer, "activation", "linear")) != "linear":
-                steps.append(activations[name])
+                steps.append(getattr(self.torch, f"{name}_"))
 
         def chain(x):
             for step in steps:
@@ -276,6 +276,7 @@ class Jax:
 
 TRAINERS = {
     "fleetnet": Fleetnet,
+    "int16": partial(Fleetnet, precision="int16"),
     "JAX": Jax,
     "PyTorch": PyTorch,
     "torch.compile": TorchCompile,

@@ -1,7 +1,8 @@
 """Times a training step in fleetnet and in its peers, side by side, and checks that all learn.
 
 Each peer runs in two processes, one held to a single core and one with all of them, and keeps its
-better time. fleetnet runs with its defaults. Rounds are interleaved, and compiling is left out.
+better time. fleetnet runs with its defaults, and again with `precision="int16"`. Rounds are
+interleaved, and compiling is left out.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from statistics import geometric_mean
 
+from benchmarks.interleave import print_row
+
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
@@ -22,6 +25,7 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
 }
+OWN = "fleetnet", "int16"
 TOLERANCE = 0.05
 """How far scores may differ after two short epochs in different orders."""
 _worker = {}
@@ -75,8 +79,8 @@ def measure(case, workers, rounds):
         time_round([(library, cores)])
         scores[library] = worker.submit(_score, case).result()
     for _ in range(rounds - 1):  # a contender that is far behind is not timed again
-        bar = 2 * min(step for (library, _), step in times.items() if library != "fleetnet")
-        time_round([key for key, step in times.items() if step < bar or key[0] == "fleetnet"])
+        bar = 2 * min(step for (library, _), step in times.items() if library not in OWN)
+        time_round([key for key, step in times.items() if step < bar or key[0] in OWN])
     return {name: min(x for key, x in times.items() if key[0] == name) for name in scores}, scores
 
 
@@ -113,27 +117,35 @@ def main():
         "random": cases.random_cases(options.count, options.seed),
     }[options.set]
     cores, peers = available_cores(), options.peers + ["torch.compile"] * options.compile
-    contenders = [("fleetnet", cores), *((peer, n) for peer in peers for n in {1, cores})]
+    contenders = [(own, cores) for own in OWN] + [(peer, n) for peer in peers for n in {1, cores}]
     spawn = multiprocessing.get_context("spawn")
     workers = {key: ProcessPoolExecutor(1, spawn, _hold_to, key[1:]) for key in contenders}
 
     peak, ratios, agree = peak_rate(), [], True
     print(f"Microseconds for a step, on {cores} cores; the peak is {2e-9 * peak:.0f} GFLOP/s.")
     print(f"Shapes come from the seed {options.seed}.\n" if options.set == "random" else "")
-    columns = ["Case", "fleetnet", *peers, "Ratio", "Of peak", "Score", "Peers' scores"]
-    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
+    columns = ["Case", *OWN, *peers, "Ratios", "Of peak", "Scores", "Peers' scores"]
+    print_row(*columns, heading=True)
     for case in chosen:
         if options.only and case.name not in options.only:
             continue
         times, scores = measure(case, workers, options.rounds)
-        own, score = times.pop("fleetnet"), scores.pop("fleetnet")
+        own_times, own_scores = ([each.pop(own) for own in OWN] for each in (times, scores))
         low, high = min(scores.values()), max(scores.values())
-        ratios.append(min(times.values()) / own)
-        agree &= low - TOLERANCE <= score <= high + TOLERANCE
-        cells = [f"{x:,.{int(x < 100)}f}" if x else "" for x in (own, *map(times.get, peers))]
-        cells += [f"{ratios[-1]:.2f}", f"{case.multiply_adds() / own * 1e6 / peak:.0%}"]
-        print("|", " | ".join([case.name, *cells, f"{score:.3f}", f"{low:.3f} to {high:.3f}"]), "|")
-    print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.")
+        ratios.append([min(times.values()) / own for own in own_times])
+        agree &= all(low - TOLERANCE <= score <= high + TOLERANCE for score in own_scores)
+        steps = *own_times, *map(times.get, peers)
+        print_row(
+            case.name,
+            *(f"{x:,.{int(x < 100)}f}" if x else "" for x in steps),
+            ", ".join(f"{ratio:.2f}" for ratio in ratios[-1]),
+            ", ".join(f"{case.multiply_adds() / own * 1e6 / peak:.0%}" for own in own_times),
+            ", ".join(f"{score:.3f}" for score in own_scores),
+            f"{low:.3f} to {high:.3f}",
+        )
+    print()
+    for own, column in zip(OWN, zip(*ratios, strict=True), strict=True):
+        print(f"{own}: geometric mean {geometric_mean(column):.2f}x, least {min(column):.2f}x.")
     sys.exit(0 if agree else "fleetnet's score differs from its peers' in some case.")
 
 
