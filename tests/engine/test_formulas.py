@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fleetnet.engine import Plan, Stream, build, erf, trace
+from fleetnet.engine.arrays import address
 
 ELEMENTARY = [np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos, np.sqrt, np.sign, erf]
 
@@ -63,3 +64,9 @@ def test_a_run_cannot_pass_the_end_of_a_stream():
     plan.keep(plan.gather(np.ones((4, 2), np.float32), Stream(np.zeros((3, 2), np.int64))))
     with pytest.raises(IndexError):
         build(plan).run(0, 4)
+
+
+def test_an_address_is_the_one_that_numpy_gives():
+    whole = np.arange(24.0).reshape(4, 6)
+    for view in whole, whole[2:, 3], whole.T[::-1], whole[1, 2, ...]:
+        assert address(view) == view.ctypes.data

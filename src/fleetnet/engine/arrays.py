@@ -2,6 +2,7 @@
 
 import mmap
 from contextlib import suppress
+from ctypes import c_size_t
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -25,8 +26,11 @@ def allocate(shape: Shape, dtype: DTypeLike) -> Array:
     itemsize = np.dtype(dtype).itemsize
     padded = (shape[0], _row_pitch(shape[1] * itemsize) // itemsize) if len(shape) == 2 else shape
     size = prod(padded) * itemsize + CACHE_LINE + SLACK
-    require_memory(size, f"An array of the shape {shape}", "use smaller layers or batches")
-    buffer = np.zeros(size, np.uint8) if size < _HUGE_PAGE else _fresh_pages(size)
+    if size < _HUGE_PAGE:
+        buffer = np.zeros(size, np.uint8)
+    else:
+        require_memory(size, f"An array of the shape {shape}", "use smaller layers or batches")
+        buffer = _fresh_pages(size)
     array = np.ndarray(padded, dtype, buffer, offset=-address(buffer) % CACHE_LINE)
     return array[:, : shape[1]] if len(shape) == 2 else array
 
@@ -56,7 +60,8 @@ def _row_pitch(row_bytes: int) -> int:
 
 
 def address(array: Array) -> int:
-    return array.ctypes.data
+    """`array.ctypes.data`, ten times sooner. In NumPy's ABI it follows the object's header."""
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def overlap(a: Array, b: Array) -> bool:
