@@ -23,7 +23,10 @@ _NOISE_STREAM, _STATISTICS_STREAM = 2, 3
 
 
 class Descent:
-    """`orders(epoch)` gives the rows of `examples`, in the order that an epoch visits them."""
+    """`orders(epoch)` gives the rows of `examples`, in the order that an epoch visits them.
+
+    With `drop_last`, it leaves out those that would make a short last batch.
+    """
 
     def __init__(
         self,
@@ -33,6 +36,7 @@ class Descent:
         orders: Callable[[int], Array],
         *,
         batch_size: int,
+        drop_last: bool = False,
         penalties: Penalties = Penalties(),  # noqa: B008
         weight_averaging: float = 0.0,
         precision: Precision = "full",
@@ -45,6 +49,7 @@ class Descent:
         self.orders, self.seed, self._sums_penalty = orders, seed, sums_penalty
         network, rows = objective.network, len(examples.rows)
         self.batch_size = min(batch_size, rows)
+        rows -= rows % self.batch_size if drop_last else 0
         self.steps_taken = 0
         self.batch_rows = np.minimum(self.batch_size, np.arange(rows, 0, -self.batch_size))
         """How many rows each step of an epoch takes."""
@@ -79,8 +84,8 @@ class Descent:
             run.end_epoch(*self.epoch(run.epoch + 1, run.epochs))
 
     def epoch(self, number: int, epochs: int) -> tuple[Score, float]:
-        """Visits every row once. Returns their running score, and the learning rate."""
-        self.scores.order[:] = self.orders(number)
+        """Visits the rows once. Returns their running score, and the learning rate."""
+        self.scores.order[:] = self.orders(number)[: len(self.scores.order)]
         clock = Clock(number, epochs, self._steps + self.steps_taken)
         rate = self.updates.prepare(clock)
         if self._average:
