@@ -7,7 +7,6 @@ import fleetnet as fn
 from fleetnet.engine import formulas
 from fleetnet.export.onnx_file import export_onnx
 from fleetnet.methods.embedding import Embedding
-from fleetnet.model.encoding import Encoding
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -235,9 +234,3 @@ def test_a_layer_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_pat
     with pytest.raises(fn.InputError, match=f"Layer 0, {kind.__name__}, cannot be exported"):
         export_onnx(model, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
-
-
-def test_a_table_model_is_refused(tmp_path):
-    model = trained([fn.Output()], encoding=Encoding())
-    with pytest.raises(fn.InputError, match="reads a table"):
-        export_onnx(model, tmp_path / "model.onnx")

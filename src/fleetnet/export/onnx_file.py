@@ -9,17 +9,15 @@ from fleetnet.model.model import as_model
 
 
 def export_onnx(model: Any, path: PathLike) -> None:
-    """Writes a model over arrays as ONNX.
+    """Writes a model as ONNX.
 
-    The graph's input `X` takes unscaled rows. Its output `prediction` is what `predict` gives and,
-    for classes and labels, `probabilities` is what `predict_proba` gives.
+    A table model's graph has an input for each column, and any other takes unscaled rows as `X`.
+    Its output `prediction` is what `predict` gives and, for classes and labels, `probabilities` is
+    what `predict_proba` gives.
     """
     model = as_model(model)
-    if any(member.inputs.encoder is not None for member in model.members):
-        raise InputError(
-            "This model reads a table's text and dates itself, which ONNX cannot do. Serve it with "
-            "fleetnet.load, or train on an array of numbers, without an encoding, and export that."
-        )
+    if len({member.inputs.encoder is None for member in model.members}) > 1:
+        raise InputError("Models of tables and of arrays cannot be exported together: export each.")
     if len({tuple(getattr(member.task, "unweighting", ())) for member in model.members}) > 1:
         raise InputError(
             "Models with different class weights cannot be exported together: export each."

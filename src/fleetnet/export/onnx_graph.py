@@ -1,8 +1,9 @@
 """Stands in for a `Plan`, and records ONNX nodes. A layer's own `forward` thus exports it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from fleetnet.engine import Array, Formula, Shape, trace
 from fleetnet.methods.activations import ReLU, Sigmoid, Softmax
 
 OPSET = 18
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 
 _ARITHMETIC = {
     "add": "Add",
@@ -49,6 +51,8 @@ class GraphValue:
     """Where a plan would give a view, so that writing to it cannot be followed."""
     parts: list[tuple[Array, "GraphValue"]] = field(default_factory=list)
     """The columns of a new array that are written separately."""
+    about: str = ""
+    """What one of the graph's inputs holds."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -73,6 +77,18 @@ class Graph:
         self.dtype = np.dtype(dtype)
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
+        self.inputs: dict[str, GraphValue] = {}
+
+    def with_dtype(self, dtype: DTypeLike) -> Self:
+        """The same graph, with formulas and constants of another type."""
+        other = copy(self)
+        other.dtype = np.dtype(dtype)
+        return other
+
+    def input(self, name: str, shape: Shape, dtype: DTypeLike, about: str = "") -> GraphValue:
+        """The input of that name, which is declared at the first call."""
+        value = GraphValue(self, name, shape, np.dtype(dtype), about=about)
+        return self.inputs.setdefault(name, value)
 
     def node(
         self,
@@ -83,8 +99,8 @@ class Graph:
         **attributes: Any,
     ) -> GraphValue:
         """Unless given, the shape is the inputs' broadcast one, and the type is the first's."""
-        name = f"{operator.lower()}_{len(self.nodes)}"
-        sources = [self._stored(x).name for x in inputs]
+        name = f"fleetnet/{operator.lower()}_{len(self.nodes)}"  # unlike the name of a column
+        sources = [self.stored(x).name for x in inputs]
         self.nodes.append(onnx.helper.make_node(operator, sources, [name], name, **attributes))
         shape = np.broadcast_shapes(*(x.shape for x in inputs)) if shape is None else shape
         return GraphValue(self, name, shape, np.dtype(inputs[0].dtype if dtype is None else dtype))
@@ -100,6 +116,23 @@ class Graph:
         narrow = (self.cast(x, np.float32) for x in inputs)
         return self.cast(self.node(operator, *narrow, **details), self.dtype)
 
+    def look_up(self, keys: GraphValue, table: Mapping[Any, int], default: int) -> GraphValue:
+        """The keys are text or whole numbers."""
+        if not table:
+            return self.node("Expand", np.array(default), self.sizes(keys), shape=keys.shape)
+        kind = "keys_strings" if keys.dtype == object else "keys_int64s"
+        details: Any = {kind: list(table), "values_int64s": list(table.values())}
+        return self.node(
+            "LabelEncoder", keys, dtype=np.int64, domain=ML_DOMAIN, default_int64=default, **details
+        )
+
+    def side_by_side(self, matrices: Sequence[GraphValue]) -> GraphValue:
+        return self.node("Concat", *matrices, shape=(1, sum(x.shape[1] for x in matrices)), axis=1)
+
+    def sizes(self, x: GraphValue | Array) -> GraphValue:
+        """Its shape when the graph is run."""
+        return self.node("Shape", x, dtype=np.int64)
+
     def since(self, mark: None) -> list[Any]:
         """Nothing is noted for a backward pass."""
         return []
@@ -112,7 +145,7 @@ class Graph:
 
     def reshape(self, x: GraphValue, shape: Shape) -> GraphValue:
         if x.shape == shape:
-            return self._stored(x)
+            return self.stored(x)
         sizes = np.array([-1, *shape[1:]], np.int64)
         return replace(self.node("Reshape", x, sizes, shape=shape), is_copy=True)
 
@@ -170,19 +203,18 @@ class Graph:
         for operand in operands:
             shape = np.broadcast_shapes(result.shape, operand.shape)
             if shape != result.shape:
-                sizes = self.node("Shape", operand, dtype=np.int64)
-                result = self.node("Expand", result, sizes, shape=shape)
-        return GraphValue(self, self._stored(result).name, result.shape, self.dtype)
+                result = self.node("Expand", result, self.sizes(operand), shape=shape)
+        return GraphValue(self, self.stored(result).name, result.shape, self.dtype)
 
-    def _stored(self, x: GraphValue | Array) -> GraphValue:
+    def stored(self, x: GraphValue | Array) -> GraphValue:
         if isinstance(x, GraphValue):
             if not x.name:
                 columns, parts = zip(*x.parts, strict=True)
                 if np.concatenate(columns).tolist() != list(range(x.shape[1])):
                     raise TypeError("A new array's columns must each be written once, in order.")
-                x.name = self.node("Concat", *parts, shape=x.shape, axis=1).name
+                x.name = self.side_by_side(parts).name
             return x
-        name = f"constant_{len(self.initializers)}"
+        name = f"fleetnet/constant_{len(self.initializers)}"
         self.initializers.append(onnx.numpy_helper.from_array(x, name))
         return GraphValue(self, name, x.shape, x.dtype)
 
