@@ -53,6 +53,7 @@ def expected(model):
 @pytest.mark.parametrize("room", [0, 1 << 22])
 def test_the_weighted_mean_of_unlike_members(monkeypatch, room):
     monkeypatch.setattr(tabulation, "_MOST_TABLE_BYTES", room)
+    monkeypatch.setattr(tabulation, "_COLUMNS_AT_ONCE", 2)
     model = portfolio()
     predicted = model.predict(X)
     assert_allclose(predicted, expected(model), rtol=0, atol=1e-4)

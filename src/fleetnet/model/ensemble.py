@@ -10,6 +10,7 @@ from fleetnet.data.tasks import Classification, Task
 from fleetnet.engine import Array, copy
 from fleetnet.model.inputs import Inputs
 from fleetnet.model.member import Member
+from fleetnet.model.network import Network
 from fleetnet.model.prediction import Predictor
 from fleetnet.model.trend import with_trend
 
@@ -53,7 +54,7 @@ class _Pass:
     def __init__(self, members: Sequence[Member], task: Task) -> None:
         self._first, self._task = members[0], task
         self._reweighs = weighs_classes_otherwise(self._first.task, task)
-        networks, shares, self._offset = [], [], np.zeros(task.outputs)
+        networks, shares, self._offset = list[Network](), [], np.zeros(task.outputs)
         for member in members:
             factor, offset = rescaling(member.task, task)
             weight = 1.0 if self._reweighs else member.weight
@@ -82,7 +83,7 @@ class _Pass:
 
 
 def weighs_classes_otherwise(own: Task, task: Task) -> bool:
-    return not np.array_equal(*(getattr(x, "unweighting", ()) for x in (own, task)))
+    return not np.array_equal(getattr(own, "unweighting", ()), getattr(task, "unweighting", ()))
 
 
 def rescaling(own: Task, task: Task) -> tuple[Any, Any]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from fleetnet.model.network import Network
 from fleetnet.model.sharing import later_layers
 
 _MOST_TABLE_BYTES, _MOST_BYTES_IN_ALL = 4 << 20, 64 << 20
+_COLUMNS_AT_ONCE, _ROWS_TO_REUSE_A_TABLE = 7, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,27 +60,51 @@ class TabulatedPasses:
 
     def __init__(self, plan: Plan, x: Array) -> None:
         self._plan, self._rows = plan, x.shape[0]
-        self._weights = cache(partial(knot_weights, plan, x))
+        self._weights = cache(
+            lambda left, coding: knot_weights(
+                plan, x[:, left:][:, : len(coding.categories)], coding
+            )
+        )
         self._room: Callable[..., Array] = cache(lambda turn, *shape: plan.array(shape))
 
     def __call__(self, network: Tabulated) -> Array:
-        by_rows, by_values = self._weights(network.coding)
-        x: Any = by_rows
-        if not network.is_folded:
-            size, values = network.table.shape[1], by_values.shape[0]
-            vectors = self._room(0, values * size)
-            self._plan.product(by_values, network.table, out=vectors.reshape(values, size))
-            x = vectors.reshape(self._rows, -1)
-        turn = 0
+        x, turn = None if network.is_folded else self._vectors(network), 0
         for index, layer in enumerate(network.rest.layers):
             if type(layer) is Dense:
                 W, b = (tensor.values for tensor in network.rest.of_layer(index))
                 turn = 1 - turn
                 z = self._room(turn, self._rows, layer.units)
-                x = self._plan.product(x, network.table if x is by_rows else W, bias=b, out=z)
+                if x is None:
+                    self._sum_of_vectors(network, b, z)
+                else:
+                    self._plan.product(x, W, bias=b, out=z)
                 if not isinstance(activation := as_activation(layer.activation), Linear):
                     self._plan.map(activation.function, z, out=z)
+                x = z
             elif type(layer) is not Dropout:
                 rest = later_layers(network.rest, index)
                 return rest.forward(self._plan, x, training=False)[-1].y
+        assert x is not None
         return x
+
+    def _vectors(self, network: Tabulated) -> Array:
+        """The embedding's own output."""
+        _, by_values = self._weights(0, network.coding)
+        shape = by_values.shape[0], network.table.shape[1]
+        vectors = self._room(0, prod(shape))
+        self._plan.product(by_values, network.table, out=vectors.reshape(shape))
+        return vectors.reshape(self._rows, -1)
+
+    def _sum_of_vectors(self, network: Tabulated, bias: Array, out: Array) -> None:
+        """A few columns at a time, so that their part of the table stays in the nearest cache.
+
+        The terms are added in the same order either way.
+        """
+        categories, table = network.coding.categories, network.table
+        step = _COLUMNS_AT_ONCE if self._rows >= _ROWS_TO_REUSE_A_TABLE else len(categories)
+        for left in range(0, len(categories), step):
+            coding = network.coding._replace(categories=categories[left : left + step])
+            by_rows, _ = self._weights(left, coding)
+            part, table = table[: by_rows.width], table[by_rows.width :]
+            start: Any = {"accumulate": True} if left else {"bias": bias}
+            self._plan.product(by_rows, part, out=out, **start)
