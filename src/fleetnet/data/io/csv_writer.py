@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetnet.data.columns.arrow import content_of, from_numpy, from_strings
+from fleetnet.data.columns.arrow import content_of, from_numpy, from_strings, to_numpy
 from fleetnet.data.columns.cells import Cells, Coded, spell
+from fleetnet.engine import Array
 from fleetnet.threads import map_on_threads
 
 _ROWS_AT_ONCE = 50_000
@@ -46,8 +47,16 @@ def _as_text(values: Any, rows: slice) -> Any:
         return from_numpy(values).cast(pa.large_string())
     if not isinstance(values, np.ndarray):
         return from_strings(list(map(_escaped, values)))
-    coded = Coded.of(values.tolist() if values.dtype.kind == "U" else values)
+    coded = _distinct_texts(values) if values.dtype.kind == "U" else Coded.of(values)
     return from_strings(list(map(_escaped, coded.levels))).take(from_numpy(coded.codes))
+
+
+def _distinct_texts(texts: Array) -> Coded:
+    """Arrow compares their bytes, and so needs no Python object for each."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(texts).view(np.uint8))]
+    raw = pa.Array.from_buffers(pa.binary(texts.itemsize), len(texts), buffers).dictionary_encode()
+    levels = np.frombuffer(raw.dictionary.buffers()[1], texts.dtype, len(raw.dictionary))
+    return Coded(levels.tolist(), to_numpy(raw.indices))
 
 
 def _as_written(cells: Cells) -> Any:
