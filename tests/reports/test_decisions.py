@@ -143,7 +143,7 @@ def test_unlike_members_are_listed_and_their_losses_are_not_mixed(report, prices
     model = fn.average([prices, other], [3, 1])
     rows = report(model).table("Members")
     assert [[row[k] for k in (1, 2, 4, 5, 7)] for row in rows] == [
-        ["8 relu", "Quadratic", "1", "15", "75%"],
+        ["1 \N{MULTIPLICATION SIGN} 8 relu", "Quadratic", "1", "15", "75%"],
         ["none", "Absolute", "2", "3", "25%"],
     ]
     errors = prices.history.valid_error[-1], np.mean([h.valid_error[-1] for h in other.histories])

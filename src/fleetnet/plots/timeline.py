@@ -44,8 +44,8 @@ def error_over_time(scored: Scored, time: Any, *, ax: Axes | None = None) -> Axe
         ax.set_ylim(bottom=0)
         fit_scale(ax.yaxis, [0], percent=True)
     if middles.dtype.kind in "MO":
-        ax.xaxis.set_major_locator(locator := AutoDateLocator())
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     legend_above(ax)
     return ax
 

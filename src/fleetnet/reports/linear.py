@@ -43,7 +43,7 @@ def linear_estimates(
 
 
 def _recipe(model: Model, training: Dataset) -> Recipe:
-    """Ridge or logistic regression, with the penalty that scikit-learn's have by default."""
+    """The targets choose its link and its loss. Its penalty is scikit-learn's default."""
     asked, batches = model.recipe, -(-training.count // _BATCH)
     return Recipe(
         (Output(),),

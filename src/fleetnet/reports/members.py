@@ -62,10 +62,10 @@ def epochs(histories: Sequence[History]) -> str:
 
 def _layers(layers: Sequence[Layer]) -> str:
     """Such as "embedding with 63 bins, 3 x 128 silu, dropout 0.1"."""
-    counts = Counter(map(_in_short, layers[:-1]))
+    counts = Counter((_in_short(layer), isinstance(layer, Dense)) for layer in layers[:-1])
     words = [
-        f"{count} \N{MULTIPLICATION SIGN} {name}" if count > 1 and "dropout" not in name else name
-        for name, count in counts.items()
+        f"{count} \N{MULTIPLICATION SIGN} {name}" if is_dense else name
+        for (name, is_dense), count in counts.items()
     ]
     return ", ".join(words) or "none"
 
@@ -84,6 +84,7 @@ def _optimizer(optimizer: Optimizer | LBFGS) -> str:
 def _in_short(layer: Layer) -> str:
     if isinstance(layer, Embedding):
         return f"embedding with {layer.bins} bins" if layer.bins else "embedding"
-    if isinstance(layer, Dense):
-        return f"{layer.units} {layer.activation}"
-    return f"dropout {layer.rate:g}" if isinstance(layer, Dropout) else type(layer).__name__
+    if isinstance(layer, Dropout):
+        return f"dropout {layer.rate:g}"
+    name = layer.units if isinstance(layer, Dense) else type(layer).__name__
+    return f"{name} {getattr(layer, 'activation', 'linear')}".removesuffix(" linear")
