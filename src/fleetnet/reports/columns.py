@@ -40,7 +40,9 @@ def importance(parts: Sequence[tuple[Model, Dataset]]) -> Importance:
     rows, found = int(np.clip(each // repeats, 100, 2000)), []
     for own, held in parts:  # a column may be constant in one fold, and so left out of it
         columns = chosen and sorted(own.inputs.features.keys() & chosen)
-        found.append(permutation_importance(own, held, repeats=repeats, rows=rows, columns=columns))
+        shuffled = np.random.default_rng(0).permutation(held.without_weightless_rows().rows)
+        sample = held.subset(shuffled[:rows])  # here, so that the others are never encoded
+        found.append(permutation_importance(own, sample, repeats=repeats, columns=columns))
     names = dict.fromkeys(name for rises in found for name in rises)
     rises = {name: np.concatenate([part.get(name, [0]) for part in found]) for name in names}
     measure = "RMSE" if model.task.name == "regression" else "loss"
@@ -70,7 +72,7 @@ def columns(model: Model, data: Dataset, p: Predictions, found: Importance) -> l
 
 def _budget(model: Model, held: int) -> int:
     """How many rows to predict. A larger table has taken longer to train, and so affords more."""
-    return int(np.clip(max(_WORK / max(model.parameter_count, 1), 10 * held), 4000, 200_000))
+    return int(np.clip(max(_WORK / max(model.parameter_count, 1), 4 * held), 4000, 200_000))
 
 
 def _effects(model: Model, data: Dataset, p: Predictions, names: list[str]) -> Section:
