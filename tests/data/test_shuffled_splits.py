@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, train_test_split
 
 from fleetnet.data.shuffled_splits import fold_numbers, held_places
+from fleetnet.data.splits import Splitter
 
 
 @pytest.mark.parametrize("is_stratified", [False, True])
@@ -24,3 +25,11 @@ def test_the_splits_are_scikit_learns(is_stratified):
         folds = fold_numbers(size, count, strata, seed)
         for fold, (_, held) in enumerate(splitter.split(classes, classes)):
             np.testing.assert_array_equal(np.flatnonzero(folds == fold), held)
+
+
+def test_folds_of_groups_are_scikit_learns():
+    for seed in range(10):
+        groups = np.random.default_rng(seed).integers(17, size=60) * 3
+        wanted = GroupKFold(4, shuffle=True, random_state=seed).split(groups, None, groups)
+        found = Splitter(groups=groups, seed=seed).folds(np.arange(60), 4)
+        np.testing.assert_equal(found, list(wanted))

@@ -92,13 +92,12 @@ class Splitter:
             return [(rows[units <= a[-1]], rows[np.isin(units, b)]) for a, b in moments]
 
         def divided(classes: Array | None) -> list[RowSplit]:
-            if self.groups is None:
-                folds = fold_numbers(len(rows), count, classes, self._state)
+            if self.groups is None or classes is None:
+                folds = fold_numbers(units.max() + 1, count, classes, self._state)[units]
                 return [(rows[folds != fold], rows[folds == fold]) for fold in range(count)]
-            from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+            from sklearn.model_selection import StratifiedGroupKFold
 
-            kind = GroupKFold if classes is None else StratifiedGroupKFold
-            splitter = kind(count, shuffle=True, random_state=self._state)
+            splitter = StratifiedGroupKFold(count, shuffle=True, random_state=self._state)
             with _FILTERS, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The least populated class")
                 parts = list(splitter.split(rows, classes, units))
