@@ -14,7 +14,7 @@ OF_ONE_NETWORK = frozenset(
     | {"l1", "l2", "max_norm", "weight_averaging", "label_smoothing"}
 )
 """Whoever changes one of these has chosen a network, and gets it in place of the portfolio."""
-_OF_VARIANTS = OF_ONE_NETWORK | {"loss"}
+_OF_VARIANTS = OF_ONE_NETWORK | {"loss", "drop_last"}
 
 Variant: TypeAlias = dict[str, Any]
 """Changes to a recipe, as `Recipe.with_settings` takes them."""

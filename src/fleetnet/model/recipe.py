@@ -115,6 +115,8 @@ class Recipe(Setting):
     """The timm ResNet that starts the first layers: a folder, or such as timm/resnet18.a1_in1k."""
     precision: Literal["full", "int16"] = "full"
     """With "int16", training's float32 products round their factors, where that is faster."""
+    drop_last: bool = False
+    """Whether each shuffled epoch leaves out the rows that would make a short last batch."""
     portfolio: Portfolio | None = None
     """Unlike networks to race and combine. Changing the network, its training or `bags` ends it."""
     threshold: Annotated[ThresholdRule | None, BeforeValidator(as_rule)] = None

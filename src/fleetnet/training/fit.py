@@ -113,12 +113,14 @@ def _method(recipe: Recipe, head: Head, seed: int, backend: Backend) -> Descent 
         function = FullBatch(objective, examples, recipe.penalties, backend)
         return QuasiNewton(function, recipe.optimizer, stops_as_scipy=False)
     batch_size = recipe.rows_per_batch(len(examples.rows))
+    shuffles = recipe.shuffle and batch_size < len(examples.rows)
     return Descent(
         objective,
         examples,
         recipe.optimizer,
-        _orders(head, seed, recipe.shuffle and batch_size < len(examples.rows)),
+        _orders(head, seed, shuffles),
         batch_size=batch_size,
+        drop_last=recipe.drop_last and shuffles,
         penalties=recipe.penalties,
         weight_averaging=recipe.weight_averaging,
         precision=recipe.precision,

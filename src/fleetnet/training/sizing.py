@@ -25,11 +25,8 @@ def sized(recipe: Recipe, rows: int, parameters: int) -> Recipe:
 
 
 def usual_batch_size(rows: int) -> int:
-    return equal_batches(rows, min(max(32, rows // 16), 128 if rows < 50_000 else 256))
-
-
-def equal_batches(rows: int, largest: int) -> int:
-    """A size that leaves no last batch of a few rows, which would make a wild step."""
+    largest = min(max(32, rows // 16), 128 if rows < 50_000 else 256)
+    # Equal batches, because a last one of a few rows would make a wild step.
     return ceil(rows / ceil(rows / largest))
 
 
@@ -50,6 +47,7 @@ def work_of(recipe: Recipe, rows: int, input_shape: Shape) -> float:
         if len(parameter.shape) == 2 and not isinstance(layer, Embedding)
     ]
     per_row = 26e-12 * sum(map(prod, matrices)) + 2e-9 * sum(map(prod, shapes[1:]))
+    per_row += 4e-9 * prod(input_shape)
     per_row *= 1.3 if any(layer.mixes_rows for layer in recipe.layers) else 1
     per_step = 2.4e-9 * count_parameters(recipe.layers, input_shape)
     if isinstance(muon := recipe.optimizer, Muon):
@@ -60,4 +58,4 @@ def work_of(recipe: Recipe, rows: int, input_shape: Shape) -> float:
 
 def usual_work(rows: int, columns: int) -> float:
     """What a portfolio gets when it has no time limit."""
-    return 0.2 * min(float(rows**0.5), 900) * (1 + min(columns, 100) / 100)
+    return 0.25 * min(float(rows**0.5), 640) * (1 + min(columns, 100) / 100)

@@ -17,7 +17,7 @@ from fleetnet.methods.schedules import Cosine
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.model.portfolio import Variant
 from fleetnet.training.problem import Problem
-from fleetnet.training.sizing import equal_batches, usual_batch_size, usual_epochs
+from fleetnet.training.sizing import usual_batch_size, usual_epochs
 
 _MOST_DESIGNS = 160
 _MUTATED_SHARE = 0.3
@@ -50,8 +50,8 @@ class Design(NamedTuple):
     l1: float = 0
     length: float = 0.3
     """A factor on the usual epochs."""
-    is_quadratic: bool = False
-    """For skewed targets, which otherwise get the loss for amounts."""
+    is_exp: bool = False
+    """Whether skewed targets get an exp output and a loss for amounts, or else the quadratic."""
 
 
 _STEPS: dict[str, Sequence[Any]] = {
@@ -68,38 +68,38 @@ _STEPS: dict[str, Sequence[Any]] = {
     "decay": (0.01, 0.03, 0.1, 0.3, 1, 3),
     "l1": (0, 3e-5, 2e-4, 1e-3, 3e-3, 1e-2),
     "length": (0.08, 0.15, 0.3, 0.5, 1, 2, 4, 8),
-    "is_quadratic": (False, True),
+    "is_exp": (False, True),
 }
 """A mutation moves a setting to the next value, up or down."""
 
-_SPARSE_LINEAR = Design(0, bins=0, embedding=0.125, decay=0.1, l1=3e-3, is_quadratic=True)
+_SPARSE_LINEAR = Design(0, bins=0, embedding=0.125, decay=0.1, l1=3e-3)
 _FIRST = (
-    Design(norm="layer", is_quadratic=True),
-    Design(activation="silu", bins=127, dropout=0, decay=0.3, l1=3e-5, length=0.5),
-    Design(length=0.15, batch=1, input_dropout=0.1, is_quadratic=True),
-    Design(0, bins=31, embedding=0.5, rate=0.01, length=0.5, is_quadratic=True),
-    Design(norm="batch", length=0.5, is_quadratic=True),
-    Design(2, 32, "silu", bins=31, dropout=0, decay=0.3, l1=1e-3, length=0.5, is_quadratic=True),
-    Design(width=128, norm="batch", bins=127, dropout=0, rate=0.01, decay=0.3, length=0.5),
-    Design(1, 128, "silu", bins=7, input_dropout=0.25, rate=0.0025, is_quadratic=True),
-    Design(bins=0, decay=0.3, length=0.5, is_quadratic=True),
+    Design(norm="layer", is_exp=True),
+    Design(width=128, norm="layer", bins=255, rate=0.01, decay=0.3, length=1),
+    Design(2, 128, norm="layer", dropout=0.35, rate=0.01, length=0.5),
+    Design(0, bins=31, embedding=0.5, rate=0.01, length=0.5),
+    Design(activation="silu", bins=127, dropout=0, decay=0.3, l1=3e-5, length=0.5, is_exp=True),
+    Design(length=0.15, batch=1, input_dropout=0.1),
+    Design(width=128, norm="batch", bins=127, dropout=0, decay=0.3, length=0.5, is_exp=True),
+    Design(2, 32, "silu", bins=31, dropout=0, decay=0.3, l1=1e-3, length=0.5),
+    Design(1, 128, "silu", bins=7, input_dropout=0.25, rate=0.0025),
+    Design(bins=0, decay=0.3, length=0.5),
     _SPARSE_LINEAR,
-    Design(input_dropout=0.25, decay=0.3, length=1, is_quadratic=True),
-    Design(norm="layer", decay=0.3, l1=2e-4),
-    Design(width=128, optimizer="muon", batch=4, input_dropout=0.1, length=0.5, is_quadratic=True),
-    Design(width=128, activation="silu", norm="batch", bins=255, dropout=0, decay=0.1, length=2),
-    Design(2, 256, bins=15, dropout=0.35, rate=0.01, length=0.5, is_quadratic=True),
-    Design(4, 128, norm="batch", dropout=0.2, rate=0.01, decay=0.3, length=2, is_quadratic=True),
+    Design(norm="batch", length=0.5),
+    Design(input_dropout=0.25, decay=0.3, length=1),
+    Design(norm="layer", decay=0.3, l1=2e-4, is_exp=True),
+    Design(3, 256, norm="layer", bins=255, dropout=0.2, rate=0.01, length=0.5),
+    Design(width=128, optimizer="muon", batch=4, input_dropout=0.1, length=0.5),
+    Design(2, 256, bins=15, dropout=0.35, rate=0.01, length=0.5),
+    Design(4, 128, norm="batch", bins=255, dropout=0, decay=0.1, length=2, is_exp=True),
 )
 _FIRST_IF_WIDE = (
-    _SPARSE_LINEAR,
-    _SPARSE_LINEAR._replace(l1=1e-2),
-    _SPARSE_LINEAR._replace(l1=0, decay=1),
-    Design(2, 32, bins=0, embedding=0.125, dropout=0, decay=0.3, l1=1e-3, is_quadratic=True),
+    _SPARSE_LINEAR._replace(rate=0.04, l1=1e-2, length=1),
+    _SPARSE_LINEAR._replace(decay=1, l1=0),
+    _SPARSE_LINEAR._replace(decay=1, length=0.5, batch=1),
+    Design(2, 32, bins=0, embedding=0.125, dropout=0, decay=0.3, l1=1e-3),
 )
-_PRECISE = Design(
-    3, 32, "silu", "none", 0, 0.5, 0, 0, "muon", decay=0.01, length=4, is_quadratic=True
-)
+_PRECISE = Design(3, 32, "silu", "none", 0, 0.5, 0, 0, "muon", decay=0.01, length=4)
 """For targets without noise, as from a simulation."""
 
 
@@ -143,9 +143,11 @@ def _mutated(design: Design, random: np.random.Generator) -> Design:
 def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
     """`has_loss` says whether the caller has chosen one, which then holds for every variant."""
     rows = problem.bags[0].train.count
-    batch_size = equal_batches(rows, design.batch * usual_batch_size(rows))
+    batches = ceil(rows / (design.batch * usual_batch_size(rows)))
+    # Whole batches need one plan instead of two. Another fold may have a row less.
+    batch_size = max(1, (rows - 1) // batches)
     epochs = max(2, round(design.length * usual_epochs(rows, usual_batch_size(rows))))
-    steps, less = epochs * ceil(rows / batch_size), min(1, (_TUNED_ROWS / rows) ** 0.5)
+    steps, less = epochs * batches, min(1, (_TUNED_ROWS / rows) ** 0.5)
     rate, decay = Cosine(design.rate, warmup=min(1, epochs / 10)), round(design.decay * less, 4)
     may_stop = (held_out := problem.bags[0].valid) and held_out.count >= _ROWS_TO_STOP_BY
     variant: Variant = {
@@ -155,12 +157,13 @@ def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
         else AdamW(rate, beta2=0.95, weight_decay=decay),
         "l1": round(design.l1 * less**2, 8),
         "batch_size": batch_size,
+        "drop_last": True,
         "epochs": epochs,
         "stop": (EarlyStopping(max(5, ceil(0.4 * epochs))),) if may_stop else (),
         "weight_averaging": round(1 - 1 / max(30, steps / 12), 5),
     }
     is_open = not has_loss and isinstance(problem.recipe.loss, FOR_AMOUNTS)
-    return variant | ({"loss": Quadratic()} if is_open and design.is_quadratic else {})
+    return variant | ({"loss": Quadratic()} if is_open and not design.is_exp else {})
 
 
 def _layers(design: Design, columns: int) -> tuple[Layer, ...]:
