@@ -138,6 +138,17 @@ def test_several_counts_with_an_exposure(agrees):
     agrees(trained(table, y, exposure="years"), table)
 
 
+@pytest.mark.parametrize(("offset", "dtype"), [(0, np.float32), (1e9, np.float64)])
+def test_an_array_that_was_read_as_a_table_stays_one_input(tmp_path, offset, dtype):
+    rows = np.c_[np.ones(ROWS), offset + X, X > 1].astype(dtype)
+    recipe = fn.Recipe([*EMBEDDED, fn.Output()], encoding=fn.Encoding(), epochs=1)
+    model = fn.train(recipe, rows, X > 0, executor="numpy")
+    fn.export_onnx(model, tmp_path / "model.onnx")
+    rows[0, 1] = np.nan
+    _, found = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"X": rows})
+    assert_allclose(found, model.predict_proba(rows), atol=1e-5)
+
+
 def test_what_cannot_be_exported_is_refused_by_its_name(tmp_path):
     remarks = [f"{'good' if x > 0 else 'bad'} room number {n} at last" for n, x in enumerate(X)]
     codes = {"code": np.arange(ROWS) % 7 * 1.5}

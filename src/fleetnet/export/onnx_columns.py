@@ -39,11 +39,24 @@ def column_input(graph: Graph, column: Column) -> GraphValue:
     return given
 
 
-def encode(graph: Graph, encoder: Encoder) -> GraphValue:
-    """What `encoder.transform` gives. It is worked out in float64, which dates need."""
+def reads_a_matrix(encoder: Encoder) -> bool:
+    """Whether it was learnt from an array of numbers, whose columns have only positions."""
+    schema = encoder.schema
+    are_numbers = all(isinstance(column, Number | Boolean) for column in schema.used)
+    return are_numbers and not schema.named and schema.target is None
+
+
+def encode(graph: Graph, encoder: Encoder, X: GraphValue | None = None) -> GraphValue:
+    """What `encoder.transform` gives, from the columns of X or else from an input for each.
+
+    It is worked out in float64, which dates need.
+    """
     graph, numbers, categories = graph.with_dtype(np.float64), {}, {}
     for column in encoder.schema.used:
-        given = column_input(graph, column)
+        if X is None:
+            given = column_input(graph, column)
+        else:
+            given = graph.cast(X[:, encoder.schema.layout.index(column.name)], np.float64)
         if isinstance(column, Category):
             categories[column.name] = _category_reader(graph, encoder, column, given)
             continue

@@ -11,7 +11,7 @@ from fleetnet.model.model import as_model
 def export_onnx(model: Any, path: PathLike) -> None:
     """Writes a model as ONNX.
 
-    A table model's graph has an input for each column, and any other takes unscaled rows as `X`.
+    The graph has an input for each column of a table, or takes an array's unscaled rows as `X`.
     Its output `prediction` is what `predict` gives and, for classes and labels, `probabilities` is
     what `predict_proba` gives.
     """

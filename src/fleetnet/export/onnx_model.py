@@ -11,7 +11,7 @@ import onnx
 from fleetnet.data.scaling import Scaling
 from fleetnet.data.tasks import Regression
 from fleetnet.export.onnx_answers import add_trends, answers_of, labels_of, multiply_by_exposure
-from fleetnet.export.onnx_columns import encode
+from fleetnet.export.onnx_columns import encode, reads_a_matrix
 from fleetnet.export.onnx_graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, GraphValue
 from fleetnet.export.onnx_layers import forward
 from fleetnet.model.inputs import Inputs
@@ -26,7 +26,7 @@ _LARGEST_OFFSET = 1000
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     members, graph = model.members, Graph(np.result_type(*(n.dtype for n in model.networks)))
-    given = _matrices(graph, list(dict.fromkeys(member.inputs for member in members)))
+    given = _matrices(graph, model)
     outputs = [_outputs(graph, member, given[member.inputs]) for member in members]
     mean = add_trends(graph, model, given, _mean(graph, outputs, [m.weight for m in members]))
     if model.exposure is not None:
@@ -50,12 +50,20 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     return proto
 
 
-def _matrices(graph: Graph, readers: list[Inputs]) -> dict[Inputs, GraphValue]:
+def _matrices(graph: Graph, model: Model) -> dict[Inputs, GraphValue]:
     """Declares the graph's inputs, and gives the unscaled rows of each way of reading them."""
-    if readers[0].encoder is not None:
-        return {inputs: encode(graph, inputs.encoder) for inputs in readers if inputs.encoder}
-    precision = np.result_type(*(_precision(graph, inputs.scaling) for inputs in readers))
-    return dict.fromkeys(readers, graph.input("X", (1, *readers[0].shape), precision))
+    readers = dict.fromkeys(member.inputs for member in model.members)
+    encoders = {inputs: inputs.encoder for inputs in readers if inputs.encoder is not None}
+    if model.encoder is None:
+        precision = np.result_type(*(_precision(graph, inputs.scaling) for inputs in readers))
+        return dict.fromkeys(readers, graph.input("X", (1, *model.inputs.shape), precision))
+    X = None
+    if model.exposure is None and all(map(reads_a_matrix, encoders.values())):
+        scales = (scale for each in encoders.values() for scale in each.value_scales.values())
+        ranges = (Scaling(scale.knots[0].mean(), scale.knots[0].std()) for scale in scales)
+        precision = np.result_type(graph.dtype, *{_precision(graph, each) for each in ranges})
+        X = graph.input("X", (1, len(model.encoder.schema.layout)), precision)
+    return {inputs: encode(graph, encoder, X) for inputs, encoder in encoders.items()}
 
 
 def _mean(graph: Graph, values: list[GraphValue], weights: list[float] | None) -> GraphValue:
