@@ -56,7 +56,7 @@ class Inputs:
 
     @cached_property
     def trend(self) -> Trend | None:
-        return self.encoder and Trend.of(self.encoder)
+        return None if self.encoder is None else Trend.of(self.encoder)
 
     def matrix(self, X: Any, name: str = "X") -> Any:
         """X as a matrix with a row for each example. Its values are not checked."""

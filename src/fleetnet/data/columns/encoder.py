@@ -289,7 +289,7 @@ def _new_values(column: Column, features: list[Feature], values: Any) -> list[No
         message = "with a category that was unseen or rare in training, such as"
         return [Notice("unseen", f"{cells} {message} {new[0][:40]!r}", column.name)]
     for scale in (x for x in features if isinstance(x, Scale) and x.part == "value"):
-        if count := len(values) - np.count_nonzero(scale.is_near(values)):
+        if count := int((~scale.is_near(values)).sum()):
             ends = scale.knots[0, [0, -1]]
             is_date = column.kind == "date"
             low, high = (
