@@ -11,7 +11,7 @@ from fleetnet.engine import Array, Values
 if TYPE_CHECKING:  # it imports Arrow, which only a table needs
     from fleetnet.data.columns.encoder import Encoder
 
-_GREATEST_FALL = 0.9
+_SHARE_OF_FALL = 0.9
 """A trend may take a prediction this share of the way down to its floor."""
 
 
@@ -24,6 +24,8 @@ class Trend:
     """These two have an entry for each column of the matrix."""
     places: Array
     """The columns that can go beyond them, by one for each length of training's range."""
+    reaches: Array
+    """How far each of them can go."""
     slopes: Array
     """Shaped (2, places, outputs), in the targets' units: below the range, and above it."""
 
@@ -35,8 +37,14 @@ class Trend:
         ends = np.outer([-1, 1], np.full(len(encoder.categories), np.finfo(np.float32).max))
         ends[:, list(scales)] = np.transpose([x.knots[1, [0, -1]] for x in scales.values()])
         low, high = ends.astype(np.float32)
+        reaches = np.array([x.path[1, -1] - x.knots[1, -1] for x in scales.values()])
         slopes = np.array([x.slopes for x in scales.values()]).swapaxes(0, 1)
-        return cls(low, high, np.array(list(scales)), slopes)
+        return cls(low, high, np.array(list(scales)), reaches, slopes)
+
+    @property
+    def greatest_fall(self) -> Array:
+        """For each output, how far it would lower a row that lay beyond every range."""
+        return self.reaches @ np.maximum(self.slopes[0], -self.slopes[1]).clip(min=0)
 
     def beyond(self, matrix: Array) -> Array | None:
         """What it adds to each row's predictions, or None if every row is within range."""
@@ -63,4 +71,4 @@ def with_trend(outputs: Array, added: Any, task: Task) -> Array:
 
 def short_of_floor(outputs: Values, added: Values, floor: Values) -> Values:
     """A falling line stops above the floor, for an amount of exactly zero is a wild answer."""
-    return outputs + np.maximum(added, -_GREATEST_FALL * np.maximum(outputs - floor, 0))
+    return outputs + np.maximum(added, -_SHARE_OF_FALL * np.maximum(outputs - floor, 0))

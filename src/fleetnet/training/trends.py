@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fleetnet.data.arrays import take_rows
+from fleetnet.data.arrays import as_numbers, take_rows
 from fleetnet.data.dataset import Dataset
-from fleetnet.data.tasks import Regression
+from fleetnet.data.tasks import Regression, Task
 from fleetnet.engine import Array, copy
 from fleetnet.model.ensemble import Ensemble
 from fleetnet.model.member import Member
 from fleetnet.model.model import Model
+from fleetnet.model.trend import Trend
 from fleetnet.notices import muted
 
 _SAMPLE, _ROWS_AT_AN_END, _MOST_COLUMNS, _LEAST_VALUES = 1000, 12, 24, 4
@@ -21,7 +22,7 @@ _MOST_BEYOND = 0.02
 
 
 def with_trends(model: Model, data: Dataset, threads: int) -> Model:
-    """`data` is the training rows. Predictions within their range do not change."""
+    """`data` is the training rows, as a table. Predictions within their range do not change."""
     if not isinstance(model.task, Regression):
         return model
     renewed = {}
@@ -31,7 +32,21 @@ def with_trends(model: Model, data: Dataset, threads: int) -> Model:
             slopes = _slopes(members, data, threads)
             renewed[inputs] = replace(inputs, encoder=inputs.encoder.with_slopes(slopes))
     members = [replace(x, inputs=renewed.get(x.inputs, x.inputs)) for x in model.members]
-    return replace(model, members=members)
+    trends = [inputs.trend for inputs in renewed.values() if inputs.trend is not None]
+    return replace(model, members=_kept_positive(members, trends, data) if trends else members)
+
+
+def _kept_positive(members: list[Member], trends: list[Trend], data: Dataset) -> list[Member]:
+    """Targets that are never negative get a floor, if a line could take them below zero."""
+    least = np.fmin.reduce(as_numbers(data.y[data.rows].reshape(data.count, -1), "y"))
+    is_at_risk = (least >= 0) & (least < np.max([x.greatest_fall for x in trends], axis=0))
+
+    def with_floor(task: Task) -> Task:
+        assert isinstance(task, Regression)
+        floor = np.where(is_at_risk, 0.0, -np.inf if task.floor is None else task.floor)
+        return replace(task, floor=floor) if is_at_risk.any() else task
+
+    return [replace(member, task=with_floor(member.task)) for member in members]
 
 
 def _slopes(members: list[Member], data: Dataset, threads: int) -> dict[int, Array]:
@@ -45,10 +60,9 @@ def _slopes(members: list[Member], data: Dataset, threads: int) -> dict[int, Arr
     if not (scales := inputs.encoder.value_scales):
         return {}
     rows = np.random.default_rng(0).permutation(data.without_weightless_rows().rows)[:_SAMPLE]
-    with muted():  # every value goes on beyond the range, so that any such row shows
-        matrix = inputs.encoder.with_slopes(dict.fromkeys(scales, np.zeros((2, 1)))).transform(
-            take_rows(data.X, rows)
-        )
+    unbounded = inputs.encoder.with_slopes(dict.fromkeys(scales, np.zeros((2, 1))))
+    with muted():
+        matrix = unbounded.transform(take_rows(data.X, rows))
     places = _shortlist(matrix, list(scales), task.encode(data.y[rows]))
     if not places:
         return {}
