@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -24,6 +25,8 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}]\d{{2,3}})*[{other}]\d{{3}}([{mark}]\d*)?")
     for mark, other in _OTHER_MARK.items()
 }
+_SURE_POINT = re.compile(r"[+-]?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
+_FIRST_CELLS = 10
 _SPACING = re.compile(r"[\s'\u2019]")
 _SPACED = re.compile(rf"[+-]?\d{{1,3}}({_SPACING.pattern}\d{{3}})+([.,]\d*)?")
 _CURRENCIES = "$¢£¤¥֏؋৳฿៛\u20a0-\u20cf"
@@ -76,9 +79,15 @@ def plain_numbers(cells: Cells) -> Array:
     return cells.values.astype(float) if cells.kind in "iuf" else cells.cast("float64", PLAIN["."])
 
 
+def opens_with_a_point(cells: Cells) -> bool:
+    """Whether one of the first cells can only be read with a decimal point."""
+    first = replace(cells, values=cells.values[:_FIRST_CELLS]).to_list()
+    return any(isinstance(cell, str) and _SURE_POINT.fullmatch(cell) for cell in first)
+
+
 def decimal_evidence(cells: Cells, unit: str = "") -> Evidence[DecimalMark]:
     """Only text has a say: a number that is typed as one keeps its value."""
-    if cells.kind not in "TO":
+    if cells.kind not in "TO" or not (has_mark := cells.matches("[.,]")).any():
         return Evidence()
     # Most cells are such as 0.5, 2.25 or 1.125, and need no closer look.
     is_plain = cells.matches(r"^[+-]?\d*\.\d+$")
@@ -87,7 +96,7 @@ def decimal_evidence(cells: Cells, unit: str = "") -> Evidence[DecimalMark]:
     plain = Evidence[DecimalMark](
         Counter({".": int(is_plain.sum()) - len(doubtful)}), len(doubtful), example
     )
-    others = cells[cells.matches("[.,]") & ~is_plain]
+    others = cells[has_mark & ~is_plain]
     written = Evidence.weigh(others, lambda text, mark: _written(text, mark, unit), *_OTHER_MARK)
     return Evidence.pool([plain, written])
 

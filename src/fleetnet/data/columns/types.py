@@ -90,6 +90,8 @@ class Number(_Column):
     def suited_to(self, cells: Cells, table: Table, peers: Peers) -> Self:
         if cells.kind not in "TO":
             return self
+        if self.decimal == "." and not table.decimal and numbers.opens_with_a_point(cells):
+            return self  # one vote for training's mark is enough to keep it
         evidence = self.evidence(cells)
         decimal = table.decimal or evidence.revise(self.decimal, peers)
         decimal = decimal or numbers.choose_decimal(self.name, evidence, None, table.separator)
