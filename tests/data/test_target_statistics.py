@@ -114,8 +114,19 @@ def test_a_model_keeps_its_statistics_but_no_sentence_and_trains_on_honestly(
     assert not any(notice.kind == "leak" for notice in notices)
     content = model.to_bytes()
     assert not any(word.encode() in content for word in cells[0].split())
-    np.testing.assert_array_equal(fn.Model.from_bytes(content).outputs(table), model.outputs(table))
+    loaded = fn.Model.from_bytes(content)
+    np.testing.assert_array_equal(loaded.inputs.matrix(table), model.inputs.matrix(table))
 
     data = Dataset.of(table, y)
     first, again = (prepare_problem(LINEAR, data, start=x) for x in (None, model.members[0]))
     np.testing.assert_allclose(again.bags[0].train.X, first.bags[0].train.X, atol=0.01)
+
+
+def test_vast_text_is_learnt_from_a_sample_which_keeps_groups_apart(random, monkeypatch):
+    monkeypatch.setattr("fleetnet.data.columns.text._MOST_CHARACTERS", 10_000)
+    monkeypatch.setattr("fleetnet.data.columns.text._CELLS_AT_ONCE", 50)
+    cells, worths = sentences(random, 300)
+    people, luck = np.arange(ROWS) % 300, random.normal(size=300)
+    table, splitter = {"review": np.array(cells)[people]}, Splitter(groups=people)
+    for y, low, high in (luck[people], -0.2, 0.2), (worths[people], 0.4, 1):
+        assert low < correlation(means_of(*learn(table, y, splitter=splitter)), y) < high

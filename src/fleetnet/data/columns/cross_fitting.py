@@ -49,7 +49,7 @@ class Folds:
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         """For each fold, its rows, and the weights of all rows in what is learnt for it."""
-        for number in np.flatnonzero(np.bincount(self.numbers)):
+        for number in range(_FOLDS):
             is_known = self.numbers < number if self.is_timed else self.numbers != number
             yield np.flatnonzero(self.numbers == number), self.weights * is_known
 

@@ -4,7 +4,7 @@ Words, pairs of words and pieces of words are hashed, so a model holds none of t
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -15,15 +15,15 @@ import numpy as np
 from fleetnet.data.columns.cells import WORD, Coded
 from fleetnet.data.columns.cross_fitting import Folds
 from fleetnet.data.columns.features import places_among
+from fleetnet.data.columns.ridge import Ridge
 from fleetnet.engine import Array
 
 _BUCKETS = 1 << 20
 _MOST_WORDS, _LONGEST_WORD, _PIECE = 1000, 30, 4
 _LEAST_ROWS, _MOST_TERMS = 2, 50_000
 _MOST_TARGETS, _DIRECTIONS, _ROWS_FOR_DIRECTIONS = 16, 8, 10_000
-_PENALTY, _MOST_STEPS, _PATIENCE = 0.3, 40, 3
 _REACH = 4.0
-_CELLS_AT_ONCE = 10_000
+_CELLS_AT_ONCE, _MOST_CHARACTERS = 2000, 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +49,29 @@ class Words:
     @classmethod
     def learn(cls, values: Coded, folds: Folds) -> tuple[Self, Array]:
         """Also gives the values for these rows, whose scores come from the other folds."""
-        counts, lengths = _count_terms(values.levels)
-        rows_of_cell = np.bincount(values.codes, minlength=len(values.levels))
-        rows = np.bincount(counts.indices, rows_of_cell.repeat(np.diff(counts.indptr)), _BUCKETS)
-        common = np.flatnonzero(rows >= _LEAST_ROWS)
-        terms = np.sort(common[np.argsort(-rows[common], kind="stable")[:_MOST_TERMS]])
-        rarities = (1 + np.log(len(values.codes) / rows[terms])).astype(np.float32)
-        vectors = _tf_idf(counts, terms, rarities)
+        folds = folds.narrowed(_MOST_TARGETS)
+        rows, sample = _affordable(values)
+        counts = [_count_terms(cells)[0] for cells in _in_pieces(sample.levels)]
+        terms, rarities = _choose_terms(counts, sample.codes)
+        vectors = _stacked(counts, terms, rarities)
+        ridge = Ridge.fit(vectors, sample.codes, folds[rows])
+        directions = _main_directions(vectors, sample.codes)
 
-        coefficients, scores = _ridge(vectors, values.codes, folds.narrowed(_MOST_TARGETS))
-        directions = _main_directions(vectors, values.codes)
-        own = np.column_stack([scores, (vectors @ directions)[values.codes], lengths[values.codes]])
-        scaling = _scaling(own)
-        words = cls(terms, rarities, np.hstack([coefficients, directions]), scaling)
-        return words, _standardised(own, scaling)
+        projection = np.hstack([ridge.coefficients, directions])
+        projected = _project(values.levels, terms, rarities, projection)
+        scores, others = np.hsplit(projected, [ridge.coefficients.shape[1]])
+        own = np.hstack([ridge.cross_fitted(scores, values.codes, folds), others[values.codes]])
+        words = cls(terms, rarities, np.hstack([ridge.of_all_rows, directions]), _scaling(own))
+        return words, _standardised(own, words.scaling)
 
     def cross_fit_again(self, values: Coded, folds: Folds) -> Array:
         """Its values for other training rows."""
-        vectors = _tf_idf(_count_terms(values.levels)[0], self.terms, self.rarities)
-        _, scores = _ridge(vectors, values.codes, folds.narrowed(_MOST_TARGETS))
-        own = self(values)
+        folds = folds.narrowed(_MOST_TARGETS)
+        rows, sample = _affordable(values)
+        counts = (_count_terms(cells)[0] for cells in _in_pieces(sample.levels))
+        ridge = Ridge.fit(_stacked(counts, self.terms, self.rarities), sample.codes, folds[rows])
+        projected = _project(values.levels, self.terms, self.rarities, ridge.coefficients)
+        scores, own = ridge.cross_fitted(projected[:, :-1], values.codes, folds), self(values)
         own[:, : scores.shape[1]] = _standardised(scores, _scaling(scores))
         return own
 
@@ -77,15 +80,49 @@ class Words:
         return self.scaling.shape[1]
 
     def __call__(self, values: Any) -> Array:
-        parts = []
-        for start in range(0, len(values.levels), _CELLS_AT_ONCE):
-            counts, lengths = _count_terms(values.levels[start : start + _CELLS_AT_ONCE])
-            vectors = _tf_idf(counts, self.terms, self.rarities)
-            parts.append(np.column_stack([vectors @ self.projection, lengths]))
-        return _standardised(np.vstack(parts), self.scaling)[values.codes]
+        projected = _project(values.levels, self.terms, self.rarities, self.projection)
+        return _standardised(projected, self.scaling)[values.codes]
 
     def of_one(self, text: Any) -> Iterable[float]:
         return self(Coded.of([text]))[0].tolist()
+
+
+def _affordable(values: Coded) -> tuple[Array, Coded]:
+    """The rows to learn from, which are all unless the text is vast; and just their cells."""
+    rows = np.random.default_rng(0).permutation(len(values.codes))
+    _, firsts = np.unique(values.codes[rows], return_index=True)
+    lengths = np.zeros(len(rows), np.int64)
+    lengths[firsts] = values[rows[firsts]].map(lambda cell: len(cell or ""), np.int64)
+    rows = np.sort(rows[np.cumsum(lengths) - lengths < _MOST_CHARACTERS])
+    used, codes = np.unique(values.codes[rows], return_inverse=True)
+    return rows, Coded([values.levels[code] for code in used.tolist()], codes)
+
+
+def _in_pieces(cells: Sequence[str | None]) -> Iterator[Sequence[str | None]]:
+    return (cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE))
+
+
+def _choose_terms(counts: Sequence[Any], codes: Array) -> tuple[Array, Array]:
+    """The commonest terms of these rows, and their inverse document frequencies."""
+    rows, repeats = np.zeros(_BUCKETS), np.bincount(codes)
+    for number, piece in enumerate(counts):
+        own = repeats[number * _CELLS_AT_ONCE :][:_CELLS_AT_ONCE]
+        rows += np.bincount(piece.indices, own.repeat(np.diff(piece.indptr)), _BUCKETS)
+    common = np.flatnonzero(rows >= _LEAST_ROWS)
+    terms = np.sort(common[np.argsort(-rows[common], kind="stable")[:_MOST_TERMS]])
+    return terms, (1 + np.log(len(codes) / rows[terms])).astype(np.float32)
+
+
+def _stacked(counts: Iterable[Any], terms: Array, rarities: Array) -> Any:
+    from scipy import sparse  # slow to load
+
+    return sparse.vstack([_tf_idf(piece, terms, rarities) for piece in counts], format="csr")
+
+
+def _project(cells: Sequence[str | None], terms: Array, rarities: Array, onto: Array) -> Array:
+    """A row for each cell: its TF-IDF vector times a matrix, and then its length."""
+    pieces = map(_count_terms, _in_pieces(cells))
+    return np.vstack([np.column_stack([_tf_idf(x, terms, rarities) @ onto, n]) for x, n in pieces])
 
 
 def _hash(term: str) -> int:
@@ -138,56 +175,8 @@ def _tf_idf(counts: Any, terms: Array, rarities: Array) -> Any:
     values /= np.sqrt(np.bincount(cell_of, values**2))[cell_of].clip(1e-9)
     is_known = places < len(terms)
     starts = np.append(0, np.cumsum(is_known))[counts.indptr]
-    parts = values[is_known], places[is_known], starts
+    parts = values[is_known], places[is_known].astype(np.int32), starts.astype(np.int32)
     return type(counts)(parts, (counts.shape[0], len(terms)))
-
-
-def _ridge(vectors: Any, codes: Array, folds: Folds) -> tuple[Array, Array]:
-    """The coefficients from all the rows, and each row's scores from the other folds.
-
-    Conjugate gradients solve for every fold at once. The penalty is light, and the step with the
-    least held-out error is kept, which comes to the same as choosing a heavier one.
-    """
-    from scipy import sparse
-
-    held, weights = zip(*folds, strict=True)
-    weights += (folds.weights,)
-    count, width = folds.targets.shape
-    to_cells = sparse.csr_array(
-        (np.ones(count, np.float32), (codes, np.arange(count))), (vectors.shape[0], count)
-    )
-    # Rows with the same cell are one row with their total weight. Each fold has its own columns.
-    totals = (to_cells @ np.column_stack(weights)).repeat(width, axis=1).astype(np.float32)
-    sums = np.hstack([to_cells @ (w[:, None] * folds.centred(w)) for w in weights])
-    shares = totals / totals.sum(axis=0).clip(1e-9)
-    fold_of = np.zeros(count, np.intp)
-    for number, rows in enumerate(held):
-        fold_of[rows] = number
-    own = codes[:, None], fold_of[:, None] * width + np.arange(width)
-    targets = folds.centred(folds.weights)
-
-    residual = vectors.T @ sums.astype(np.float32)
-    direction, size = residual.copy(), (residual**2).sum(axis=0)
-    coefficients, fitted = np.zeros_like(residual), np.zeros_like(totals)
-    least, best_step, best = np.inf, 0, (coefficients, targets)
-    for step in range(_MOST_STEPS):
-        moved = vectors @ direction
-        moved -= (shares * moved).sum(axis=0)  # the intercept
-        curvature = vectors.T @ (totals * moved) + _PENALTY * direction
-        length = size / (direction * curvature).sum(axis=0).clip(1e-20)
-        coefficients += length * direction
-        fitted += length * moved
-        residual -= length * curvature
-        size, last_size = (residual**2).sum(axis=0), size
-        direction = residual + size / last_size.clip(1e-20) * direction
-        if (error := (folds.weights @ (fitted[own] - targets) ** 2).sum()) < 0.999 * least:
-            whole = coefficients[:, -width:].copy()
-            # A new cell's score will lack the intercept, so these must lack it too.
-            offset = (shares[:, -width:] * (vectors @ whole)).sum(axis=0)
-            least, best_step, best = error, step, (whole, fitted[own] + offset)
-        elif step >= best_step + _PATIENCE:
-            break
-    return best
 
 
 def _main_directions(vectors: Any, codes: Array) -> Array:
