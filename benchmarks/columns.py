@@ -35,7 +35,7 @@ def time_encoder(rows=1_000_000):
     days = np.datetime64("2020-01-01") + random.integers(1000, size=rows)
     table = pd.DataFrame(numbers | words | {"day": days})
     recipe = fn.Recipe([fn.Embedding(), fn.Output()], encoding=fn.Encoding(), epochs=1)
-    encode = fn.train(recipe, table[:3000], random.normal(size=3000)).encoder.transform
+    encode = fn.train(recipe, table[:3000], table["x9"][:3000]).encoder.transform
     cases = {
         "a list of one record": [table.iloc[0].to_dict()],
         "a Polars frame of one row": pl.from_pandas(table[:1]),
@@ -79,7 +79,7 @@ def main():
     parser.add_argument("--columns", nargs="+")
     parser.add_argument("--log", action="store_true", help="predict the target's logarithm")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", fn.DataWarning)
+    warnings.simplefilter("ignore")
     if args.file:
         score_text(args.file, args.target, args.columns, args.log)
     else:
