@@ -115,6 +115,7 @@ def test_a_report_numbers_mistakes_as_the_file_does(fleetnet, command):
     page = Path("run/report.html").read_text(encoding="utf-8")
     table = page.partition("<h3>Worst mistakes</h3>")[2].partition("</figure>")[0]
     cells = re.findall("<td[^>]*>(.*?)</td>", table)
-    assert len(cells) == 40
-    assert [10 * int(row) for row in cells[::4]] == [float(true) for true in cells[1::4]]
+    assert len(cells) == 50
+    assert [10 * int(row) for row in cells[::5]] == [float(true) for true in cells[1::5]]
+    assert [int(row) % 7 / 2 for row in cells[::5]] == [float(x) for x in cells[4::5]]
     assert "Target tens" in " ".join(re.sub("<[^>]+>", " ", page).split())
