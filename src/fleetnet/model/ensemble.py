@@ -32,6 +32,10 @@ class Ensemble:
             for inputs in self.inputs
             if inputs.trend is not None
         ]
+        first, *others = self._passes
+        is_plain = not (others or first.converts or self._trends or members[0].exposure)
+        self.direct = first.predictor if is_plain else None
+        """What gives the outputs alone, if anything does. A small network feels each call saved."""
 
     def __call__(
         self, matrices: Mapping[Inputs, Any], threads: int | None, finish: Callable[[Array], Array]
@@ -61,8 +65,8 @@ class _Pass:
             networks += member.networks
             shares += [factor * weight / len(member.networks)] * len(member.networks)
             self._offset += weight * offset
-        self._shifts = bool(self._offset.any())
-        self._predictor = Predictor(
+        self.converts = self._reweighs or bool(self._offset.any())
+        self.predictor = Predictor(
             networks, self._first.inputs, self._first.mirrors, shares, tabulates=True
         )
 
@@ -70,9 +74,9 @@ class _Pass:
         self, matrices: Mapping[Inputs, Any], threads: int | None, finish: Callable[[Array], Array]
     ) -> Array:
         matrix = matrices[self._first.inputs]
-        if self._reweighs or self._shifts:
-            return self._predictor(matrix, threads, lambda part: finish(self._converted(part)))
-        return self._predictor(matrix, threads, finish)
+        if self.converts:
+            return self.predictor(matrix, threads, lambda part: finish(self._converted(part)))
+        return self.predictor(matrix, threads, finish)
 
     def _converted(self, outputs: Array) -> Array:
         own, task = self._first.task, self._task

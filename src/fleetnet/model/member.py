@@ -64,19 +64,6 @@ class Member:
         scorer, network = Scorer.of(self.networks[0], self.task, self.recipe.loss)
         return scorer, Predictor([network], self.inputs)
 
-    def outputs_on_scale_of(self, task: Task, matrix: Any, threads: int | None) -> Array:
-        """Members may have standardised their targets, or weighted their classes, differently."""
-        outputs = self.predictor(matrix, threads)
-        if isinstance(self.task, Classification) and isinstance(task, Classification):
-            if np.array_equal(self.task.unweighting, task.unweighting):
-                return outputs
-            return task.weighted(self.task.probabilities(outputs))[:, -task.outputs :]
-        ours, theirs = (getattr(x, "scaling", None) for x in (self.task, task))
-        if ours is theirs:
-            return outputs
-        (centre, spread), (new_centre, new_spread) = (x or (0.0, 1.0) for x in (ours, theirs))
-        return outputs * (spread / new_spread) + (centre - new_centre) / new_spread
-
 
 def scorer_of_mean(members: Sequence[Member]) -> Scorer:
     """For outputs on the scale of the first member's.
