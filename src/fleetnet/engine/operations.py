@@ -4,6 +4,7 @@ Each can be cut along the first axis of its output, which is how work is blocked
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -267,7 +268,7 @@ class Coding(NamedTuple):
     @property
     def starts(self) -> Array:
         """Each column's first row in the table, and last the number of rows."""
-        return np.cumsum([0, *(count or 1 + self.bins for count in self.categories)])
+        return _starts(self.categories, self.bins)
 
     @property
     def segments(self) -> tuple[Array, ...]:
@@ -281,6 +282,13 @@ class Coding(NamedTuple):
         """The edges of the bins, and one more at each end, for the straight lines beyond them."""
         bins = max(self.bins, 1)
         return (np.arange(-1, bins + 2) * 2 / bins - 1) * self.reach
+
+
+@lru_cache(maxsize=64)
+def _starts(categories: tuple[int, ...], bins: int) -> Array:
+    starts = np.cumsum([0, *(count or 1 + bins for count in categories)])
+    starts.flags.writeable = False
+    return starts
 
 
 @dataclass(eq=False)

@@ -21,7 +21,8 @@ from fleetnet.engine.operations import Convolution, GatherSparse, Map, Operation
 from fleetnet.engine.plan import Plan
 
 _SHALLOW = 16
-_WORTH_SHARING = 250_000
+_WORTH_SHARING, _SURELY_SHARED = 250_000, 4_000_000
+"""Multiply-adds. A product between the two often runs on one thread, where parts only cost."""
 _NARROW = 4
 
 
@@ -116,14 +117,17 @@ def _split_inner_axis(plan: Plan, op: Product, a: Array) -> list[Item]:
     lead, (inner, columns) = op.out.ndim - 1, op.b.shape
     rows, length = prod(op.shape[:-1]), a.shape[lead]
     by_rows = _sums_over_rows(a, lead)
+    work = rows * inner * max(columns, 16)
     # In halves, each thread keeps to its own rows of `b`, and only sums pass between cores.
     if by_rows or rows == 1:
-        halves = inner >= 128 and inner * (rows / 2 + columns) > 4 * rows * columns
+        work = max(work, 16 * op.b.size)  # however few the rows, `b` would have to cross
+        price_of_sums = 1.4 if work >= _SURELY_SHARED else 4
+        halves = inner >= 128 and inner * (rows / 2 + columns) > price_of_sums * rows * columns
     else:
-        halves = inner >= max(2 * rows, 2 * columns, 384) or inner >= max(4 * rows, 128)
+        is_long = inner >= max(2 * rows, 2 * columns, 384) and 4 * columns >= rows
+        halves = is_long or inner >= max(4 * rows, 128)
     halves &= op.b.strides[1] == op.b.itemsize
     most = min(max(inner // (3 * max(rows, columns, 256)), 2 * halves), length, MOST_PARTS)
-    work = rows * inner * max(columns, 16)
     if most < 2 or op.accumulate or plan.whole_sums or work < _WORTH_SHARING:
         return [op]
     count, run = 1 << (most.bit_length() - 1), inner // length

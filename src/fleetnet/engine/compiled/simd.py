@@ -19,6 +19,7 @@ from fleetnet.engine.compiled.staging import (
     pointer,
     read,
     select,
+    smaller,
     type_suffix,
     when,
     write,
@@ -117,6 +118,30 @@ class Simd:
         name = f"llvm.masked.scatter.{type_suffix(self.vector)}.v{self.lanes}p0"
         targets = self._addresses(base, indices)
         call(name, value, targets, constant(1, _WORD), mask, returns=ir.VoidType())
+
+    def load_strided(self, first: Value, stride: Value, count: Value) -> Value:
+        """An element for each of the first `count` lanes. The others hold any number."""
+        if HAS_AVX512:
+            return self.gather(first, self._indices(stride), self.first(count))
+        vector = self.vector(None)
+        for lane, address in enumerate(self._clamped(first, stride, count)):
+            vector = builder().insert_element(vector, read(address, self.element).llvm, _WORD(lane))
+        return Value(vector)
+
+    def store_strided(self, first: Value, stride: Value, count: Value, value: Value) -> None:
+        if HAS_AVX512:
+            self.scatter(first, self._indices(stride), value, self.first(count))
+            return
+        # Backwards, so that the last lane that counts overwrites those beyond it.
+        for lane, address in reversed(list(enumerate(self._clamped(first, stride, count)))):
+            write(address, Value(builder().extract_element(value.llvm, _WORD(lane))))
+
+    def _clamped(self, first: Value, stride: Value, count: Value) -> list[Value]:
+        """Lanes past `count` repeat the last address. A mask would cost a branch for each lane."""
+        return [first + smaller(count - 1, lane) * stride for lane in range(self.lanes)]
+
+    def _indices(self, stride: Value) -> Value:
+        return self.lane_numbers * self.spread_index(stride // self.itemsize)
 
     def _addresses(self, base: Int, indices: Value) -> Value:
         start, offsets = pointer(base, self.element), indices.convert("sext", self.of(INT))

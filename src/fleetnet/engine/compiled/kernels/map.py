@@ -103,18 +103,17 @@ class _RowPerLane:
         self, simd: Simd, addresses: list[Value], strides: list[Value], width: Value, rows: Value
     ) -> None:
         self.simd, self.addresses, self.width = simd, addresses, width
-        self.indices = [simd.lane_numbers * simd.spread_index(x // simd.itemsize) for x in strides]
-        self.offset, self.mask = constant(0), simd.first(smaller(rows, simd.lanes))
+        self.strides, self.rows, self.offset = strides, smaller(rows, simd.lanes), constant(0)
 
     def columns(self) -> Iterator[Value | None]:
         for self.offset in loop(0, self.width * self.simd.itemsize, self.simd.itemsize):  # noqa: B020
             yield None
 
     def load(self, operand: int, extent: Extent) -> Value:
-        return self.simd.gather(self._at(operand, extent), self.indices[operand], self.mask)
+        return self.simd.load_strided(self._at(operand, extent), self.strides[operand], self.rows)
 
     def store(self, operand: int, extent: Extent, value: Value) -> None:
-        self.simd.scatter(self._at(operand, extent), self.indices[operand], value, self.mask)
+        self.simd.store_strided(self._at(operand, extent), self.strides[operand], self.rows, value)
 
     def total(self, combine: Combine, partial: Value) -> Value:
         return partial
