@@ -1,7 +1,8 @@
-"""Gives each lane its own copy of a temporary that the lanes divide between them by columns.
+"""Gives each lane its own copy of a temporary that the lanes divide between them.
 
-The processor prefetches past the end of a lane's columns. In one shared array, that would keep
-taking lines away from the neighbour that is writing them.
+The processor prefetches past the end of a lane's columns, and far past its last row when a product
+walks down them. In one shared array, that would keep taking lines away from the neighbour that is
+writing them.
 """
 
 from collections import defaultdict

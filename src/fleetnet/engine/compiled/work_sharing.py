@@ -15,6 +15,7 @@ import numpy as np
 
 from fleetnet.engine.arrays import CACHE_LINE, Array, SparseRows, allocate, memory_of, overlap
 from fleetnet.engine.compiled.cutting import Parts, even_edges, row_edges
+from fleetnet.engine.compiled.integer_products import IntegerProduct
 from fleetnet.engine.compiled.memory import buffer_key
 from fleetnet.engine.compiled.private_buffers import separate
 from fleetnet.engine.compiled.rewrites import Item, private_buffers, rewrite
@@ -40,7 +41,7 @@ class WorkSharing:
         self._dtype = plan.dtype
         self._private = private_buffers(plan, operations)
         self._cut_by_columns: set[int] = set()
-        self._ever_by_columns: set[int] = set()
+        self._may_separate: set[int] = set()
         self._since_barrier: dict[int, list[tuple[Array, int, bool]]] = defaultdict(list)
         items = rewrite(plan, operations, self._private)
         self._read_in_parts = {
@@ -50,13 +51,14 @@ class WorkSharing:
             and isinstance(first := item.operations[0], Product)
             and _is_cut_by_columns(first.a)
         }
+        self._read_beside = _read_beside(items if lanes > 1 else [])
         for group in _fuse(items):
             self._add(self._share(group))
         if self.assignments:
             self.assignments[0].waits = True
-        if self._ever_by_columns:
+        if self._may_separate:
             written = {buffer_key(x) for op in operations for x in op.writes}
-            divided = written & self._ever_by_columns & plan.temporaries.keys()
+            divided = written & self._may_separate & plan.temporaries.keys()
             shares = [[t.operation for t in self.assignments if t.lane == i] for i in range(lanes)]
             separate(shares, divided)
 
@@ -76,10 +78,12 @@ class WorkSharing:
         written = {buffer_key(x) for operation in group for x in operation.writes}
         if self._prefers_columns(group):
             self._cut_by_columns |= written
-            self._ever_by_columns |= written
+            self._may_separate |= written
             edges = even_edges(leader.shape[-1], self.lanes, CACHE_LINE // self._dtype.itemsize)
             return [_cut(group, "columns", slice(*ends)) for ends in pairwise(edges)]
         self._cut_by_columns -= written
+        if isinstance(leader, Product) and len(leader.shape) == 2:
+            self._may_separate |= written
         if len(leader.shape) == 1:
             return [group]
         edges = row_edges(leader.shape[0], self.lanes)
@@ -95,10 +99,12 @@ class WorkSharing:
         ):
             return False
         if isinstance(leader, Product):
+            (rows, columns), inner = leader.shape, len(leader.b)
+            if inner < columns and self._read_beside[buffer_key(leader.out)] & self._cut_by_columns:
+                return True
             # Every lane reads the whole of the factor that is not cut, and the next product reads
             # whole rows of the result. What lasts from step to step goes by rows all the same,
             # or each lane's prefetching would reach into its neighbour's half.
-            (rows, columns), inner = leader.shape, len(leader.b)
             lasting = len(group) > 1 and buffer_key(leader.out) in self._private
             cheaper = inner * columns > rows * (inner + columns)
             return cheaper and not (lasting and rows >= 32 * self.lanes)
@@ -126,8 +132,9 @@ class WorkSharing:
             return
         private = buffer_key(product.out) in self._private
         row_bytes = prod(product.shape[1:]) * self._dtype.itemsize
-        # Each block sweeps all of `b`, so it must be tall enough to repay that.
-        tallest = max(_BLOCK_BYTES // row_bytes, (48 if private else 256) * (product.out.ndim == 2))
+        # Each block sweeps all of `b`, so it must be tall enough to repay that, or rounding it.
+        least = 256 if not private else 144 if isinstance(product, IntegerProduct) else 48
+        tallest = max(_BLOCK_BYTES // row_bytes, least * (product.out.ndim == 2))
         blocks = -(-product.shape[0] // max(tallest, 1))
         edges = even_edges(product.shape[0], blocks, 16 if tallest >= 32 else 1)
         if blocks == 1:
@@ -179,6 +186,15 @@ def _follows(product: Product, formula: Map) -> bool:
         and all(view is product.out for view in views)
         and not any(buffer_key(x) in factors for x in formula.writes)
     )
+
+
+def _read_beside(items: list[Item]) -> dict[int, set[int]]:
+    """For each buffer, those that formulas read together with it."""
+    beside: dict[int, set[int]] = defaultdict(set)
+    for keys in (set(map(buffer_key, x.reads)) for x in items if isinstance(x, Map)):
+        for key in keys:
+            beside[key] |= keys - {key}
+    return beside
 
 
 def _is_cut_by_columns(a: Array | SparseRows) -> bool:
