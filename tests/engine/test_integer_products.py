@@ -1,5 +1,8 @@
 """Products whose factors are rounded to 16-bit integers."""
 
+import os
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -87,3 +90,16 @@ def test_only_large_float32_products_round_and_only_if_asked(rows, dtype, precis
 
     actual, a, b = results(fill, dtype, "compiled", precision=precision)
     assert (abs(actual - a.astype(float) @ b).max() > 5e-4) == is_rounded
+
+
+def test_the_kernel_compiles_to_avx512():
+    script = """if True:
+        import numba
+        from fleetnet.engine.compiled.kernels.integer_product import integer_product_kernel
+        kernel = numba.njit("void(int64, int64)", error_model="numpy")(integer_product_kernel())
+        print(*kernel.inspect_asm().values())
+    """
+    features = "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512vnni"
+    target = os.environ | {"NUMBA_CPU_NAME": "znver4", "NUMBA_CPU_FEATURES": features}
+    assembly = subprocess.check_output([sys.executable, "-c", script], env=target, text=True)
+    assert any("vpdpwssd" in line and "zmm" in line for line in assembly.splitlines())
