@@ -15,8 +15,8 @@ from fleetnet.engine.operations import Product
 _LEAST_COST = 0.66
 """The time of a product of integers that are already rounded, over that of one of float32."""
 _ROWS, _TERMS, _COLUMNS = 5.5, 5.0, 6.0
-"""With so few of each, it takes as long as the float32 product to round the right factor, to scale
-the sums, or to round the left factor."""
+"""Rounding the right factor costs as much as so many rows of the float32 product. Scaling the sums
+costs so many of its terms, and rounding the left factor so many of its columns."""
 
 
 @dataclass(eq=False)

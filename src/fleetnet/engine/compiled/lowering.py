@@ -158,7 +158,7 @@ class Lowering(Memory):
         return 0 if op.accumulate else self.row_or_zeros(op.bias, op.shape[-1])
 
     def _map(self, op: Map) -> Lowered:
-        operands = (*op.reads, *op.outputs)
+        operands = [*(op.inputs[index] for index in op.trace.inputs), *op.outputs]
         views = tuple((x.shape, x.strides) for x in operands)
         whole_outputs = 0 if isinstance(op, Accumulation) else len(op.outputs)
         loops = map_loops(op.shape, views, whole_outputs, op.trace.reduces, self.dtype.itemsize)
@@ -172,10 +172,11 @@ class Lowering(Memory):
         require(source.shape[1:] == op.shape[1:] and len(source) > 0, "the source does not fit")
         require(source.dtype.isnative and source.flags.aligned, "the source is not native")
         self.require_rows(op.out)
-        scaling = [0, 0]
+        centre = scale = 0
         if op.centre is not None and op.scale is not None:
             require(op.centre.shape == op.scale.shape == op.shape[1:], "the scaling does not fit")
-            scaling = [self.at(np.ascontiguousarray(x), np.float64) for x in (op.centre, op.scale)]
+            scaling = map(np.ascontiguousarray, (op.centre, op.scale))
+            centre, scale = (self.at(x, np.float64) for x in scaling)
         return compiled(gather.gather_kernel, self.real, source.dtype.type), gather.GatherArguments(
             op.shape[0],
             op.shape[1],
@@ -187,7 +188,8 @@ class Lowering(Memory):
             len(source) - 1,
             source.strides[0],
             source.strides[1],
-            *scaling,
+            centre,
+            scale,
             self._read_ahead if gather.repays_reading_ahead(source, len(op.out)) else 0,
         )
 

@@ -101,7 +101,7 @@ class WorkSharing:
         if isinstance(leader, Product):
             (rows, columns), inner = leader.shape, len(leader.b)
             if inner < columns and self._read_beside[buffer_key(leader.out)] & self._cut_by_columns:
-                return True
+                return True  # it goes to the lanes that hold what it is about to meet
             # Every lane reads the whole of the factor that is not cut, and the next product reads
             # whole rows of the result. What lasts from step to step goes by rows all the same,
             # or each lane's prefetching would reach into its neighbour's half.

@@ -189,8 +189,8 @@ def _find_nonzeros(dtype: np.dtype[Any], p: ProductArguments, block: _Block, wor
             # Half of each word at a time, so that a vector of them is no wider than one of values.
             low, high = (Variable(constant(0, simd.integers)) for _ in range(2))
             half, last = (block.depth + 1) >> 1, block.depth - 1
-            for k in loop(1, half + 1):
-                for found, depth in (low, half - k), (high, smaller(2 * half - k, last)):
+            for back in loop(1, half + 1):
+                for found, depth in (low, half - back), (high, smaller(2 * half - back, last)):
                     values = simd.load(corner + i * simd.itemsize + depth * p.a_inner_stride)
                     found.value += found.value - (values != 0).convert("sext", simd.integers)
             both = [found.value.convert("zext", simd.of(INT)) for found in (low, high)]

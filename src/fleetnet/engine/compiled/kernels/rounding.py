@@ -52,7 +52,7 @@ class Lines(NamedTuple):
 
 
 def round_lines(lines: Lines, words: Int, steps: Int, pitch: Int | None = None) -> None:
-    """Writes each line's words, and to `steps` what a 1 in it stands for.
+    """Writes each line's words, and to `steps` the number that its integer 1 stands for.
 
     The lines become rows of `LINE_BYTES` or, given the `pitch` of the rows, columns.
     """
@@ -97,8 +97,8 @@ def _round_along(simd: Simd, lines: Lines, rows: Value, steps: Value) -> None:
         for front in loop(0, lines.depth, 4 * simd.lanes):
             for k in front, front + 2 * simd.lanes:
                 both = (_rounded(simd, start + 4 * k + at, factor) for at in (0, VECTOR_BYTES))
-                halves = (x.convert("bitcast", ir.VectorType(_HALF_WORD, STRIP)) for x in both)
-                write(row + 2 * k, simd.shuffle(*halves, [*range(0, 2 * STRIP, 2)]))
+                low, high = (x.convert("bitcast", ir.VectorType(_HALF_WORD, STRIP)) for x in both)
+                write(row + 2 * k, simd.shuffle(low, high, [*range(0, 2 * STRIP, 2)]))
         with when((lines.depth & 1) == 1):
             write(row + 2 * lines.depth, constant(0, _HALF_WORD))
 
