@@ -99,18 +99,22 @@ class Scale:
 
     @classmethod
     def of_point_mass(cls, values: Array) -> Self | None:
-        """A flag for a value amid the others that is far commoner than its neighbours.
+        """A flag for a value amid the others that is far commoner than they are.
 
         It often means something else, such as a gap that was filled with the mean, and a smooth
-        function of the column could not tell it from them.
+        function of the column could not tell it from its neighbours.
         """
         values = values[:: 1 + len(values) // _ROWS_FOR_A_MASS]
         distinct, counts = np.unique(_tamed(values[~np.isnan(values)]), return_counts=True)
         if len(distinct) < _MANY_VALUES:
             return None
         at = 1 + counts[1:-1].argmax()
-        is_common = counts[at] >= max(10, len(values) / 100)
-        if not (is_common and counts[at] >= 8 * np.median(counts[max(0, at - 2) : at + 3])):
+        if counts[at] < max(10, len(values) / 100):
+            return None
+        # Where most values recur, as the settings of an experiment do, one more is nothing special.
+        others = np.delete(counts, [0, at, -1])
+        usual = max(np.median(counts[max(0, at - 2) : at + 3]), np.median(others.repeat(others)))
+        if counts[at] < 10 * usual:
             return None
         return cls("point mass", np.stack([distinct[at - 1 : at + 2], [0, 4, 0]]))
 
