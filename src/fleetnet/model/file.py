@@ -12,7 +12,7 @@ from fleetnet.data.tasks import Classification, MultiLabel, Regression, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 from fleetnet.methods.layers import Output
-from fleetnet.methods.thresholds import as_probability, require_suited
+from fleetnet.methods.thresholds import deciding_at
 from fleetnet.model.archive import pack_archive, unpack_archive
 from fleetnet.model.history import History
 from fleetnet.model.inputs import Inputs
@@ -80,10 +80,10 @@ def read_model(content: bytes, name: str) -> dict[str, Any]:
         _require(isclose(sum(member.weight for member in members), 1), "the members' weights")
         require_alike(members)
         recipe = description.get("portfolio_recipe")
-        fields = {"members": members, "portfolio_recipe": recipe and Recipe.from_data(recipe)}
+        fields: dict[str, Any] = {"members": members}
+        fields["portfolio_recipe"] = recipe and Recipe.from_data(recipe)
         if "threshold" in description:
-            fields["threshold"] = as_probability(description["threshold"])
-            require_suited(fields["threshold"], members[0].task)
+            fields["threshold"] = deciding_at(members[0].task, description["threshold"]).threshold
         if "scores" in description:
             scores = [_read_scores(*entry) for entry in entries("scores")]
             _require(len(scores) == members[0].task.outputs, "the number of intervals")

@@ -151,7 +151,7 @@ def refitted(
     if not isinstance(rule, str | dict):
         return _with_threshold(changed, rule, earlier.threshold)
     with muted():
-        chosen = _best(rule, changed, valid and _predicted(changed, valid, threads))
+        chosen = _best(rule, changed, _predicted(changed, valid, threads)) if valid else None
         if chosen is None:
             data = _readable(changed, data).compact()
             data = replace(data, y=earlier.predict(data.X, threads=threads))
