@@ -4,16 +4,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import inf
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from fleetnet.data.tasks import Classification, MultiLabel, Task
 from fleetnet.engine import Array
 from fleetnet.errors import InputError
 
 ThresholdRule: TypeAlias = float | str | dict[str, float]
 """A probability; a metric, such as "f1" or "f1 of churn"; or the cost of missing each class."""
+
+
+class Task(Protocol):
+    """What a rule needs of a task. One of classification also has `classes`."""
+
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Task)
 
 
 class Confusion(NamedTuple):
@@ -85,12 +94,12 @@ def require_suited(rule: ThresholdRule | None, task: Task) -> None:
         _merit(rule, labels)
 
 
-def deciding_at(task: Task, threshold: Any) -> Task:
+def deciding_at(task: T, threshold: Any) -> T:
     """The task, with its threshold overruled if one is given."""
     if threshold is None:
         return task
     require_suited(threshold := as_probability(threshold), task)
-    return replace(task, threshold=threshold)
+    return replace(task, threshold=threshold)  # type: ignore[type-var]
 
 
 def confusions(truth: Array, chances: Array, weights: Array) -> tuple[Array, Confusion]:
@@ -118,13 +127,10 @@ def best_threshold(
 
 def _labels(task: Task) -> list[str]:
     """The names of no and of yes."""
-    if isinstance(task, MultiLabel):
-        return ["0", "1"]
-    if isinstance(task, Classification) and len(task.classes) == 2:
-        return [str(label) for label in task.classes.tolist()]
-    kind = (
-        f"has {len(task.classes)} classes" if isinstance(task, Classification) else "is regression"
-    )
+    classes = getattr(task, "classes", np.arange(2 * (task.name == "multilabel")))
+    if len(classes) == 2:
+        return [str(label) for label in classes.tolist()]
+    kind = f"has {len(classes)} classes" if len(classes) else "is regression"
     raise InputError(f"`threshold=` decides between two classes, but this {kind}: leave it out.")
 
 
