@@ -7,6 +7,7 @@ always does, and its time is scaled to 1,000.
 
 import argparse
 import time
+import warnings
 from math import comb
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def main():
     parser.add_argument("--table", type=Path, help="a CSV file of a few columns and then a target")
     parser.add_argument("--bags", type=int, help="train this many networks, not the default model")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", fn.DataWarning)
     X, y = made_up(ROWS + TIMED_ROWS, 200 if arguments.part == "wide" else 8)
     if arguments.table:
         X = pd.read_csv(arguments.table).sample(frac=1, random_state=0)

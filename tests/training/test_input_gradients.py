@@ -44,9 +44,25 @@ def test_bytes_are_their_own_unit():
     np.testing.assert_allclose(model.input_gradients(pixels), wanted, atol=1e-9)
 
 
-def test_a_table_model_and_missing_values_are_refused():
+@pytest.mark.parametrize("loss", [None, fn.Quantile((0.4, 0.6))])
+def test_through_a_tables_scales_trend_and_floor(loss):
+    random = np.random.default_rng(0)
+    X = np.c_[random.exponential(50, 400), np.ones(400), random.uniform(size=400)]
+    y = np.maximum(X[:, 0] + 100 * X[:, 2] - 60, 0)
+    options = {"encoding": fn.Encoding(), "optimizer": fn.Adam(0.1), "batch_size": 20, "loss": loss}
+    model = trained([fn.Dense(8, "tanh"), fn.Output()], X, y, **options)
+    assert model.inputs.trend is not None and model.task.floor is not None
+    X = random.uniform([-100, 1, -1], [400, 1, 2], (300, 3))
+    steps = np.diag([0.02, 1, 1e-4])
+    slopes = [(model.predict(X + x) - model.predict(X - x)) / (2 * x.sum()) for x in steps]
+    wanted = np.stack(slopes, axis=-1).reshape(len(X), -1, 3)
+    is_close = np.isclose(model.input_gradients(X), wanted, rtol=0.01, atol=0.01)
+    assert is_close.mean() > 0.99  # a few steps straddle a knot
+
+
+def test_categories_and_missing_values_are_refused():
     X, y = samples.classes()
-    with pytest.raises(fn.InputError, match="no gradient"):
-        trained([fn.Output()], X, y, encoding=fn.Encoding()).input_gradients(X)
+    with pytest.raises(fn.InputError, match="'0' as a category, which has no gradient"):
+        trained([fn.Output()], X, y, encoding=fn.Encoding(categorical=0)).input_gradients(X)
     with pytest.raises(fn.InputError, match="holds nan"):
         trained([fn.Output()], X, y).input_gradients(X * np.nan)

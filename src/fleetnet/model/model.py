@@ -166,11 +166,11 @@ class Model:
         """The derivative of each output by each input, shaped (rows, outputs, *input shape).
 
         Both are in your own units: those of X, and those of `predict` in regression and of
-        `outputs` otherwise.
+        `outputs` otherwise. A table must be all numbers, and its columns go in training's order.
         """
-        threads = checked_threads(threads)
-        total = sum(member.weight * input_gradients(member, X, threads) for member in self.members)
-        return np.reshape(total, (-1, self.task.outputs, *self.inputs.shape))
+        threads, matrices = checked_threads(threads), self.matrices(X)
+        outputs = self.mean_outputs(matrices, threads)
+        return input_gradients(self.members, X, matrices, outputs, threads)
 
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, threads: int | None = None
