@@ -38,6 +38,7 @@ def permutation_importance(
     if repeats < 1 or rows < 2:
         raise InputError("Permutation importance needs at least one repeat, and two rows.")
     model, data = as_model(model), Dataset.of(X, y, sample_weight)
+    data = data if model.encoder is None else data.converted(is_table=True)
     data = data.without_weightless_rows().compact()
     encoded, random = model.matrices(data.X), np.random.default_rng(seed)
     require_same_length(encoded[model.inputs], data.y)
