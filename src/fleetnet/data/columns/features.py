@@ -17,6 +17,7 @@ _KNOTS = 129
 _MANY_VALUES, _ROWS_FOR_A_MASS = 20, 100_000
 COMMON_CATEGORIES, _LEAST_ROWS, MOST_CATEGORIES, _MOST_ONE_HOT = 32, 3, 2000, 100
 _SPAN_OF_RANKS = 3.0
+_VALUES_AT_ONCE = 16_384
 _DAY, _ONE_DAY = 86_400, np.timedelta64(1, "D")
 _RANGES_OF_A_TREND = 2
 
@@ -24,6 +25,19 @@ _RANGES_OF_A_TREND = 2
 def _tamed(values: Array) -> Array:
     """Keeps the differences and ratios of any numbers within the range of a float."""
     return np.where(abs(values) < 1e-100, 0, values.clip(-1e100, 1e100))
+
+
+def _interpolate(x: Array, values: Array, places: Array) -> Array:
+    """`np.interp`, whose search is quick for neighbours. A rough sort more than pays for itself."""
+    if len(x) < _VALUES_AT_ONCE or len(values) < 16:
+        return np.interp(x, values, places)
+    found = np.empty(len(x))
+    for start in range(0, len(x), _VALUES_AT_ONCE):
+        part = slice(start, start + _VALUES_AT_ONCE)
+        leading_bits = (x[part] - values[len(values) // 2]).view(np.uint64) >> 48
+        order = leading_bits.astype(np.uint16).argsort(kind="stable")
+        found[part][order] = np.interp(x[part][order], values, places)
+    return found
 
 
 def _days_into(unit: str) -> Callable[[Array], Array]:
@@ -137,7 +151,7 @@ class Scale:
         return ((values < self.limits[0]) | (values > self.limits[1])) == 0
 
     def __call__(self, values: Any) -> Array:
-        places = np.interp(_PARTS[self.part](values), *self.path)
+        places = _interpolate(_PARTS[self.part](values), *self.path)
         places[np.isnan(places)] = 0
         return places
 
