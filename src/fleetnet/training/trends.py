@@ -15,6 +15,8 @@ from fleetnet.model.trend import Trend
 from fleetnet.notices import muted
 
 _SAMPLE, _ROWS_AT_AN_END, _MOST_COLUMNS, _LEAST_VALUES = 1000, 12, 24, 4
+_WIDEST_TABLE = 500
+"""With more numbers than this, encoding the sample would be a large part of a fit."""
 _STOPS = np.array([[0, 0.25, 0.5, 1], [1, 0.75, 0.5, 0]])
 """For each end of a column's range, where the model is asked, as shares of the range."""
 _MOST_BEYOND = 0.02
@@ -57,7 +59,7 @@ def _slopes(members: list[Member], data: Dataset, threads: int) -> dict[int, Arr
     """
     inputs, task = members[0].inputs, members[0].task
     assert inputs.encoder is not None and isinstance(task, Regression)
-    if not (scales := inputs.encoder.value_scales):
+    if not 0 < len(scales := inputs.encoder.value_scales) <= _WIDEST_TABLE:
         return {}
     rows = np.random.default_rng(0).permutation(data.without_weightless_rows().rows)[:_SAMPLE]
     unbounded = inputs.encoder.with_slopes(dict.fromkeys(scales, np.zeros((2, 1))))
