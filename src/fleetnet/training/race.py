@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import count
 from math import ceil, inf
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
@@ -17,7 +17,7 @@ from fleetnet.threads import cancelled_after
 
 _FIRST_SHARE = 0.5
 """Of the work, for a first round that others will follow."""
-_HEATS = 6
+_HEATS, _MOST_MISSES = 6, 5
 _FEWEST_NETWORKS = 4
 """In a heat, so that the cores are kept busy."""
 _FEWEST_SURVIVORS = 4
@@ -115,19 +115,8 @@ class Race:
 
     def _first_round(self, waiting: Iterator[Entrant]) -> list[Entrant]:
         """In heats, so that the pace and the standings so far can guide what follows."""
-        share, budget = _FIRST_SHARE if self.first_bags < self.bags else 1, self.budget
         runners: list[Entrant] = []
-        while True:
-            room = (share * budget.whole - budget.spent) / self.first_bags
-            step = share * budget.whole / _HEATS / self.first_bags
-            heat, waiting = _as_many_as_fit(waiting, min(room, step), least=1)
-            if len(heat) * self.first_bags < _FEWEST_NETWORKS:
-                more, waiting = _as_many_as_fit(
-                    waiting, room - sum(x.work for x in heat), 0, most=2
-                )
-                heat += more
-            if not heat or (runners and heat[0].work > room):
-                return runners
+        while heat := self._next_heat(waiting, is_first=not runners):
             longest_first = sorted(heat, key=lambda one: -one.work)  # so that no core idles long
             networks = [(one, bag) for one in longest_first for bag in range(self.first_bags)]
             if runners:
@@ -137,14 +126,33 @@ class Race:
             runners += [one for one in heat if one.bags == self.first_bags]
             if runners:
                 self._ranked(runners, self.first_bags)
+        return runners
+
+    def _next_heat(self, waiting: Iterator[Entrant], *, is_first: bool) -> list[Entrant]:
+        """An entrant for which there is no room is passed over."""
+        whole = self.budget.whole * (_FIRST_SHARE if self.first_bags < self.bags else 1)
+        heat: list[Entrant] = []
+        work, misses = 0.0, 0
+        for entrant in waiting:
+            more = entrant.work * self.first_bags
+            if self.budget.spent + work + more <= whole or (is_first and not heat):
+                heat.append(entrant)
+                work += more
+            else:
+                misses += 1
+            is_full = work >= whole / _HEATS and len(heat) * self.first_bags >= _FEWEST_NETWORKS
+            if is_full or misses == _MOST_MISSES:
+                break
+        return heat
 
     def _next_round(self, ranked: list[Entrant], bags: int) -> tuple[list[Entrant], int]:
         """The better half goes on to twice the folds, as far as the work that is left allows."""
         more, left = min(2 * bags, self.bags), self.budget.left
         room = left if more == self.bags else left * _FIRST_SHARE
-        most = max(ceil(len(ranked) / 2), self.most_winners)
-        survivors, _ = _as_many_as_fit(iter(ranked[:most]), room / (more - bags), _FEWEST_SURVIVORS)
-        return survivors, min(more, bags + int(left / sum(one.work for one in survivors)))
+        ranked = ranked[: max(ceil(len(ranked) / 2), self.most_winners)]
+        totals = np.cumsum([one.work for one in ranked])
+        survivors = ranked[: max(_FEWEST_SURVIVORS, int(np.sum(totals * (more - bags) <= room)))]
+        return survivors, min(more, bags + int(max(left, 0) / totals[len(survivors) - 1]))
 
     def _ranked(self, runners: list[Entrant], bags: int) -> tuple[list[Entrant], Array]:
         """By weight rather than by loss, so that one that adds something new goes on."""
@@ -157,16 +165,3 @@ class Race:
     def _run_in_time(self, heat: Heat) -> None:
         with cancelled_after(self.budget.seconds_left):
             self.run(heat)
-
-
-def _as_many_as_fit(
-    waiting: Iterator[Entrant], room: float, least: int, most: float = inf
-) -> tuple[list[Entrant], Iterator[Entrant]]:
-    """The first entrants whose work adds up to no more than `room`, and the rest."""
-    taken: list[Entrant] = []
-    for entrant in waiting:
-        room -= entrant.work
-        if (room < 0 and len(taken) >= least) or len(taken) >= most:
-            return taken, chain([entrant], waiting)
-        taken.append(entrant)
-    return taken, waiting
