@@ -24,6 +24,12 @@ def many_cores(monkeypatch):
     monkeypatch.setattr("fleetnet.engine.compiled.program.usable_cores", lambda: 16)
 
 
+@pytest.fixture
+def brief_races(monkeypatch):
+    """A default portfolio then tries only a design or two."""
+    monkeypatch.setattr("fleetnet.training.portfolio.usual_work", lambda rows, columns: 0.6)
+
+
 def pytest_make_parametrize_id(val, argname):
     """Gzipped bytes hold the time, so in a test's name they would differ from worker to worker."""
     return argname if isinstance(val, bytes) else None

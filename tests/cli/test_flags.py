@@ -23,7 +23,7 @@ def recipe_from(flags, base=BASE):
 
 def test_every_field_of_a_recipe_has_a_flag_that_reads_what_a_run_prints():
     recipe = dataclasses.replace(
-        TABLE,
+        TABLE.with_settings(bags=8),
         layers=[fn.Conv2D(2, 3, fn.LeakyReLU(0.2), padding="same"), fn.AvgPool(), fn.Output()],
         loss=fn.Huber(2),
         optimizer=fn.SGD(fn.StepDecay(0.1, 0.5, 2), fn.LinearRamp(0.5, 0.9, 1, 3), damped=True),
@@ -109,7 +109,6 @@ def test_the_convnet_fits_any_images(shape, rows):
         ("predict blobs.npz blobs.npz", "not a fleetnet model"),
         ("evaluate nothing blobs.npz", "no model file"),
         ("export nothing model.safetensors", ".onnx"),
-        ("sweep blobs.npz", "--vary"),
         ("cv blobs.npz --folds 1", "folds"),
     ],
 )

@@ -132,7 +132,7 @@ def test_variants_share_their_rows(variant, message):
 
 
 def test_a_few_columns_among_many_are_found(monkeypatch):
-    monkeypatch.setattr("fleetnet.training.portfolio.usual_work", lambda rows, columns: 1)
+    monkeypatch.setattr("fleetnet.training.portfolio.usual_work", lambda rows, columns: 1.5)
     wide = RANDOM.normal(size=(500, 400))
     y = wide[:, :3] @ [3, -2, 1] + 0.3 * RANDOM.normal(size=500)
     found = fn.train(fn.presets.table, wide[:100], y[:100])

@@ -123,8 +123,8 @@ def test_a_notebook_shows_the_score_and_keeps_text_as_text():
     assert "&lt;b&gt;" in page
 
 
-@pytest.mark.parametrize(("preset", "shape"), [("convnet", (8, 8)), ("dense", (5,))])
-def test_the_presets_are_those_of_the_command_and_studies_take_them(preset, shape):
+@pytest.mark.parametrize(("preset", "shape"), [("convnet", (8, 8)), ("table", (5,))])
+def test_the_presets_are_those_of_the_command_and_studies_take_them(preset, shape, brief_races):
     X, y = samples.classes(60, shape)
     rule = getattr(fn.presets, preset)
     chosen = fn.autofit((X, y), test=0, valid=0).model

@@ -100,7 +100,7 @@ def test_a_column_that_copies_the_target_is_named(y, copy, notices):
     assert [(notice.kind, notice.column) for notice in notices] == [("leak", "told")]
 
 
-def test_a_leak_is_not_judged_fine(fleetnet):
+def test_a_leak_is_not_judged_fine(brief_races, fleetnet):
     np.savez("leak.npz", X=np.c_[random.normal(size=400), LABELS], y=LABELS)
     for command in "train", "cv --folds 2":
         assert "1: this column" in fleetnet(f"{command} leak.npz --out run --overwrite").err

@@ -122,7 +122,7 @@ def test_a_time_limit_scales_width_and_length_and_its_recipe_repeats_the_run(sec
         return 4, 4 * seconds / 16 * (256 / recipe.layers[0].units) ** 2
 
     with mock.patch.object(time_limit, "_epochs", epochs):
-        model = fn.autofit(blobs, time_limit=seconds).model
+        model = fn.autofit(blobs, preset="dense", time_limit=seconds).model
     assert (model.recipe.layers[0].units, model.recipe.epochs) == (
         width,
         width * 4 // 256 * width // 256,

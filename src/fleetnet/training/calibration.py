@@ -18,6 +18,8 @@ from fleetnet.model.scoring import Score, Scorer
 from fleetnet.training.objective import Objective
 
 _LEAST_FACTOR, _GREATEST_FACTOR = 0.05, 4.0
+_SHARPENING = 1.2
+"""A mean of calibrated networks is too unsure. With two classes, this would harm the ranking."""
 _MOST_STEPS, _TOLERANCE = 30, 1e-3
 
 
@@ -58,11 +60,12 @@ class Calibration:
 
 
 def calibrated(probabilities: Array, targets: Array, weights: Array | None) -> tuple[Array, float]:
-    """The outputs of a softmax as they would be with its logits scaled, and that factor."""
+    """For one member of many: a softmax's outputs with its logits scaled, and that factor."""
     logits = np.log(np.maximum(by_columns(probabilities).T, np.finfo(np.float32).tiny))
     logits -= logits.max(axis=0)
     weights = np.ones(len(targets)) if weights is None else weights
     factor = float(best_factor(logits, targets.T, weights / weights.sum()))
+    factor *= _SHARPENING if len(logits) > 2 else 1
     return _softmax(factor * logits).T, factor
 
 

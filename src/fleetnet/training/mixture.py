@@ -5,7 +5,7 @@ import numpy as np
 from fleetnet.engine import Array
 from fleetnet.methods.losses import Loss
 
-_PRIOR_ROWS = 2.0
+_PRIOR_ROWS = 3.0
 _MOST_VALUES = 1 << 21
 _MOST_ITERATIONS = 40
 

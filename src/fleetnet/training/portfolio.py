@@ -31,7 +31,7 @@ _CAUTIOUS_PACE = 0.6
 """Work for each second and thread, until the real pace has been measured."""
 _MOST_SHARE = 0.4
 """Of the budget, for one built-in variant on the first round's folds."""
-_NO_NOISE = 0.005
+_NO_NOISE, _LATE = 0.005, 0.8
 _USUAL_MEMBERS, _MOST_MEMBERS = 10, 20
 
 
@@ -119,6 +119,10 @@ class PortfolioRun:
     def weights(self) -> Array:
         weights = np.array([(entrant.weight + 1e-9) ** 0.7 for entrant in self._made])
         return weights / weights.sum()
+
+    def was_improving(self, place: int) -> bool:
+        histories = [fold.history for fold in self._made[place].folds.values()]
+        return sum(x.best_epoch for x in histories) > _LATE * sum(map(len, histories))
 
     def is_noise_free(self) -> bool:
         return self._unexplained < _NO_NOISE

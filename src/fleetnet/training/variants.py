@@ -20,7 +20,7 @@ from fleetnet.training.problem import Problem
 from fleetnet.training.sizing import usual_batch_size, usual_epochs
 
 _MOST_DESIGNS = 160
-_MUTATED_SHARE = 0.3
+_MUTATED_SHARE, _GROWN_SHARE = 0.3, 0.4
 _EMBEDDED_VALUES = 256
 """Of a row, if each column's vector is to be shorter than eight."""
 _TUNED_ROWS = 8000
@@ -86,7 +86,7 @@ _FIRST = (
     Design(bins=0, decay=0.3, length=0.5),
     _SPARSE_LINEAR,
     Design(norm="batch", length=0.5),
-    Design(input_dropout=0.25, decay=0.3, length=1),
+    Design(width=128, input_dropout=0.25, decay=0.3, length=1),
     Design(norm="layer", decay=0.3, l1=2e-4, is_exp=True),
     Design(3, 256, norm="layer", bins=255, dropout=0.2, rate=0.01, length=0.5),
     Design(width=128, optimizer="muon", batch=4, input_dropout=0.1, length=0.5),
@@ -107,6 +107,9 @@ class Standings(Protocol):
     def weights(self) -> Array:
         """For each design so far, its chance of becoming a parent."""
 
+    def was_improving(self, place: int) -> bool:
+        """Whether that design's validation loss was still falling when its training ended."""
+
     def is_noise_free(self) -> bool: ...
 
 
@@ -118,8 +121,12 @@ def designs(problem: Problem, standings: Standings) -> Iterator[Design]:
     while len(tried) < _MOST_DESIGNS:
         if _PRECISE not in tried and standings.is_noise_free():
             design = _PRECISE
-        elif not (design := next(fixed, None)):  # type: ignore[assignment]
-            design = _mutated(tried[random.choice(len(tried), p=standings.weights())], random)
+        elif listed := next(fixed, None):
+            design = listed
+        else:
+            parent = random.choice(len(tried), p=standings.weights())
+            grows = standings.was_improving(parent) and random.uniform() < _GROWN_SHARE
+            design = (_grown if grows else _mutated)(tried[parent], random)
         if design not in tried:
             tried.append(design)
             yield design
@@ -131,13 +138,21 @@ def is_wide(rows: int, columns: int) -> bool:
 
 
 def _mutated(design: Design, random: np.random.Generator) -> Design:
-    def moved(name: str, value: Any) -> Any:
-        if name not in _STEPS or random.uniform() > _MUTATED_SHARE:
-            return value
-        steps = _STEPS[name]
-        return steps[np.clip(steps.index(value) + random.choice((-1, 1)), 0, len(steps) - 1)]
+    for name in _STEPS:
+        if random.uniform() < _MUTATED_SHARE:
+            design = _moved(design, name, random.choice((-1, 1)))
+    return design
 
-    return Design(*map(moved, design._fields, design))
+
+def _grown(design: Design, random: np.random.Generator) -> Design:
+    longer = _moved(design, "length", 1)
+    return _moved(longer, random.choice(("length", "width", "depth", "bins")), 1)
+
+
+def _moved(design: Design, name: str, way: int) -> Design:
+    steps = _STEPS[name]
+    place = np.clip(steps.index(getattr(design, name)) + way, 0, len(steps) - 1)
+    return design._replace(**{str(name): steps[place]})
 
 
 def as_variant(design: Design, problem: Problem, *, has_loss: bool) -> Variant:
