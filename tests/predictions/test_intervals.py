@@ -131,6 +131,7 @@ def test_changed_models_drop_their_intervals_until_fresh_rows_fit_them(model):
 def test_a_sweep_gives_intervals_to_its_winner():
     result = fn.sweep(RECIPE.with_settings(bags=1), {"l2": [0, 1]}, *TRAIN)
     assert covered(result.best.model, *FRESH).mean() == pytest.approx(0.9, abs=0.035)
+    assert result.best.model.explain(FRESH[0][:1]).contributions.shape == (1, 3)
 
 
 def test_intervals_that_cannot_be_given_are_refused(model):

@@ -31,6 +31,8 @@ def path(tmp_path):
 def test_it_holds_the_weights_and_nothing_of_the_training_rows(path, tmp_path):
     stored = safetensors.numpy.load_file(path)
     assert stored.pop("inputs.0/inputs.bounds").size == 2  # the range of the pixels
+    mean = X.reshape(len(X), -1).mean(axis=0)
+    assert stored.pop("inputs.0/inputs.background")[0] == pytest.approx(mean, abs=1e-5)
     assert sum(array.size for array in stored.values()) == fn.load(path).parameter_count
     fn.train(RECIPE, *samples.classes(5000, shape=(4, 4))).save(tmp_path / "larger")
     assert abs((tmp_path / "larger").stat().st_size - path.stat().st_size) < 100

@@ -99,7 +99,7 @@ def _background(forms: list[Mixable]) -> Array:
     if len(parts) < len(forms):
         raise InputError(
             "Explanations need a summary of the training rows, which this model lacks: it comes "
-            "from an older version, or saw too few rows. Train it again, or train on from it."
+            "from an older version or a study's fold, or saw too few rows. Train it again."
         )
     rows = max(map(len, parts))
     return np.hstack([np.broadcast_to(part, (rows, part.shape[1])) for part in parts])

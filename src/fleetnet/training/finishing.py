@@ -40,7 +40,8 @@ def finished(
 
     Unless its rows `are_unseen` by the weights that training began with, they give no intervals.
     """
-    model, rule = _with_summaries(model, data), model.recipe.threshold
+    model, rule = with_trends(model, _readable(model, data), threads=1), model.recipe.threshold
+    model = _with_backgrounds(model, data) if _fits_intervals.get() else model
     if rule is not None:
         require_suited(rule, model.task)
         threshold = rule if isinstance(rule, float) else _best(rule, model, out_of_fold())
@@ -61,7 +62,7 @@ def finished(
 
 @contextmanager
 def without_intervals() -> Iterator[None]:
-    """For the many fits of a study, which are only scored."""
+    """For the many fits of a study, which are only scored. They get no backgrounds either."""
     token = _fits_intervals.set(False)
     try:
         yield
@@ -145,7 +146,8 @@ def refitted(
     Without `valid` rows it has no intervals, and takes the threshold at which it decides most
     like the `earlier` model on `data`.
     """
-    changed, rule = _with_summaries(changed, data), earlier.recipe.threshold
+    data, rule = _readable(changed, data), earlier.recipe.threshold
+    changed = _with_backgrounds(with_trends(changed, data, threads=1), data)
     if earlier.threshold is None:
         return with_intervals_from(changed, valid, threads)
     if not isinstance(rule, str | dict):
@@ -153,15 +155,18 @@ def refitted(
     with muted():
         chosen = _best(rule, changed, _predicted(changed, valid, threads)) if valid else None
         if chosen is None:
-            data = _readable(changed, data).compact()
+            data = data.compact()
             data = replace(data, y=earlier.predict(data.X, threads=threads))
             chosen = _best("balanced_accuracy", changed, _predicted(changed, data, threads))
     return _with_threshold(changed, rule, chosen or earlier.threshold)
 
 
 def with_intervals_from(model: Model, valid: Dataset | None, threads: int | None) -> Model:
-    """With intervals from the validation rows, if there are any and the model can have them."""
-    if valid is None or valid.caveat or not suits_intervals(model.task):
+    """With the intervals and backgrounds that it can have, from any validation rows."""
+    if valid is None:
+        return model
+    model = _with_backgrounds(model, valid.without_weightless_rows())
+    if valid.caveat or not suits_intervals(model.task):
         return model
     with muted():
         held = _predicted(model, valid, threads)
@@ -198,10 +203,9 @@ def _readable(model: Model, data: Dataset) -> Dataset:
     return data.converted(is_table=True) if is_table else data
 
 
-def _with_summaries(model: Model, data: Dataset) -> Model:
-    """With trends and backgrounds. It keeps a background that it has, as it does its encoding."""
+def _with_backgrounds(model: Model, data: Dataset) -> Model:
+    """A model that is trained on keeps the backgrounds that it has, as it does its encoding."""
     data = _readable(model, data)
-    model = with_trends(model, data, threads=1)
     filled = {
         inputs: replace(
             inputs,

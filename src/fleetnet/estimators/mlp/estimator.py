@@ -209,7 +209,7 @@ class MLP(Parameters, Estimator):
         if any(x.weights is not None and not x.weights[x.rows].any() for x in parts):
             raise InputError("All training or all validation rows have a weight of zero.")
         if fresh or self._background is None:
-            self._background = background_for(Mixable(compiled.inputs), given[0])
+            self._background = background_for(Mixable(compiled.inputs), parts[0])
         self._residuals = ()
         self._train(compiled, random, incremental, *parts)
         # A warm start may have trained on the rows that it now holds out.
