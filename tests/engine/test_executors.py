@@ -93,10 +93,12 @@ def test_formulas_broadcast_and_reduce(outer, rows, columns, dtype):
 
 
 @seeded
-@given(sizes, sizes, st.sampled_from("CF"), st.booleans(), dtypes)
+@given(sizes, sizes, st.sampled_from("CF"), st.booleans(), st.sampled_from("fdBq?b"))
 def test_gathering_converts_and_scales(rows, columns, order, scaled, stored):
     def fill(plan, random):
-        source = np.array(random.normal(size=(9, columns)), stored, order=order)[::-1]
+        source = random.integers(-200, 200, (9, columns)).astype(stored, order=order)[::-1]
+        if source.dtype.kind == "f":
+            source /= 7
         scaling = random.normal(size=(2, columns)) if scaled else ()
         return [plan.gather(source, Stream(random.integers(9, size=(3, rows))), *scaling)]
 

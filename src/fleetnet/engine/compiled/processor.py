@@ -72,6 +72,3 @@ def prefetch_line(address: Int) -> None:
     """Asks for a line in L2, which can wait for more at once than L1. Any address is safe."""
     reading, second_level, data = (constant(flag, _WORD) for flag in (0, 2, 1))
     call("llvm.prefetch.p0", pointer(address, _BYTE), reading, second_level, data, returns=_VOID)
-
-
-prefetch = staged(prefetch_line)

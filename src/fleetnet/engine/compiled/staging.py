@@ -12,11 +12,11 @@ from contextvars import ContextVar
 from itertools import accumulate, repeat
 from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
 INT = ir.IntType(64)
 Int: TypeAlias = Any
@@ -266,7 +266,7 @@ def _to_staged(numba_type: Any, llvm: ir.Value) -> Any:
     if isinstance(numba_type, types.StringLiteral):
         return numba_type.literal_value
     if isinstance(numba_type, types.NumberClass):
-        return np.dtype(str(numba_type.instance_type))
+        return as_dtype(numba_type.instance_type)
     if isinstance(numba_type, types.BaseNamedTuple):
         return numba_type.instance_class(*map(Value, cgutils.unpack_tuple(builder(), llvm)))
     return Value(llvm)

@@ -14,7 +14,7 @@ from fleetnet.engine.compiled.kernels.tiles import (
     Tiler,
     tile_heights,
 )
-from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, staged_transpose
+from fleetnet.engine.compiled.kernels.transpose import TransposeArguments, transpose
 from fleetnet.engine.compiled.processor import CYCLES_PER_VECTOR, VECTOR_BYTES
 from fleetnet.engine.compiled.simd import Simd
 from fleetnet.engine.compiled.staging import (
@@ -92,45 +92,52 @@ def skipping_threshold(rows: int, inner: int, vectors: int, accumulates: bool) -
 
 
 def product_kernel(real: type) -> Kernel:
-    itemsize = np.dtype(real).itemsize
-    lanes = VECTOR_BYTES // itemsize
-
     def kernel(arguments: int, step: int) -> None:
-        p = unpack(arguments, ProductArguments)
-        packed, nonzeros = _panel_space(), _nonzero_space()
-        skip = p.skip_below > 0 and _density(real, p) < p.skip_below
-        depth, widest = (_SPARSE_DEPTH, SPARSE_VECTORS) if skip else (_DENSE_DEPTH, DENSE_VECTORS)
-        vectors = (p.columns + lanes - 1) // lanes
-        panels = (vectors + widest - 1) // widest
-        for top in range(0, p.rows, p.block_rows):
-            for front in range(0, p.inner, depth):
-                rows = min(p.block_rows, p.rows - top)
-                block = _Block(top, rows, front, min(depth, p.inner - front))
-                if skip:
-                    _find_nonzeros(real, p, block, nonzeros)
-                left = 0
-                for number in range(panels):
-                    width = (vectors + number) // panels
-                    columns = min(width * lanes, p.columns - left)
-                    b = p.b + front * p.b_inner_stride + left * p.b_column_stride
-                    b_stride = p.b_inner_stride
-                    if p.b_column_stride != itemsize:
-                        b_stride = width * VECTOR_BYTES
-                        turn = columns, block.depth, b, p.b_column_stride, packed, b_stride
-                        staged_transpose(real, TransposeArguments(*turn))
-                        b = packed
-                    start = p.start + left * itemsize if p.start and front == 0 else 0
-                    panel = Panel(b, b_stride, p.out + left * itemsize, start, columns)
-                    if skip:
-                        _sparse_tiles(real, p, block, panel, width, nonzeros)
-                    else:
-                        _dense_tiles(real, p, block, panel, width)
-                    left += columns
+        _multiply(real, unpack(arguments, ProductArguments))
 
     return kernel
 
 
 @staged
+def _multiply(dtype: np.dtype[Any], p: ProductArguments) -> None:
+    lanes, nonzeros, density = Simd(dtype).lanes, stack_space(8 * MOST_ROWS), Variable(256)
+    with when(p.skip_below > 0):
+        density.value = _density(dtype, p)
+    skips, vectors = density.value < p.skip_below, (p.columns + lanes - 1) // lanes
+    depth = select(skips, _SPARSE_DEPTH, _DENSE_DEPTH)
+    widest = select(skips, SPARSE_VECTORS, DENSE_VECTORS)
+    panels = (vectors + widest - 1) // widest
+    for top in loop(0, p.rows, p.block_rows):
+        for front in loop(0, p.inner, depth):
+            rows = smaller(p.rows - top, p.block_rows)
+            block, left = _Block(top, rows, front, smaller(p.inner - front, depth)), Variable(0)
+            with when(skips):
+                _find_nonzeros(dtype, p, block, nonzeros)
+            for number in loop(0, panels):
+                width = (vectors + number) // panels
+                panel = _panel(dtype, p, block, left.value, width)
+                with when(skips):
+                    _sparse_tiles(dtype, p, block, panel, width, nonzeros)
+                with when(~skips):
+                    _dense_tiles(dtype, p, block, panel, width)
+                left.value += width * lanes
+
+
+def _panel(
+    dtype: np.dtype[Any], p: ProductArguments, block: _Block, left: Value, width: Value
+) -> Panel:
+    """So many vectors from the column `left` on. A transposed `b` is copied into rows."""
+    columns, offset = smaller(p.columns - left, width * Simd(dtype).lanes), left * dtype.itemsize
+    b = p.b + block.front * p.b_inner_stride + left * p.b_column_stride
+    packed, pitch = stack_space(_PANEL_BYTES), width * VECTOR_BYTES
+    with when(is_turned := p.b_column_stride != dtype.itemsize):
+        turn = columns, block.depth, b, p.b_column_stride, packed, pitch
+        transpose(dtype, TransposeArguments(*turn))
+    b, b_stride = select(is_turned, packed, b), select(is_turned, pitch, p.b_inner_stride)
+    start = select((p.start != 0) & (block.front == 0), p.start + offset, 0)
+    return Panel(b, b_stride, p.out + offset, start, columns)
+
+
 def _dense_tiles(
     dtype: np.dtype[Any], p: ProductArguments, block: _Block, panel: Panel, width: Int
 ) -> None:
@@ -149,7 +156,6 @@ def _dense_tiles(
                 top.value += height
 
 
-@staged
 def _sparse_tiles(
     dtype: np.dtype[Any],
     p: ProductArguments,
@@ -172,7 +178,6 @@ def _sparse_tiles(
                 tiler.tile([read(p.out_rows + 8 * row)], terms)
 
 
-@staged
 def _find_nonzeros(dtype: np.dtype[Any], p: ProductArguments, block: _Block, words: Int) -> None:
     """Writes a word for each row of the block, with a bit set for each non-zero."""
     simd = Simd(dtype)
@@ -198,7 +203,6 @@ def _find_nonzeros(dtype: np.dtype[Any], p: ProductArguments, block: _Block, wor
             write(words + 8 * i, word & simd.spread(_low_bits(block.depth)))
 
 
-@staged
 def _density(dtype: np.dtype[Any], p: ProductArguments) -> Int:
     """How many in 256 of the elements of `a` are non-zero, judged from a few of its lines."""
     simd = Simd(dtype)
@@ -221,13 +225,3 @@ def _nonzero_words(address: Value) -> Value:
 
 def _low_bits(count: Value) -> Value:
     return select(count < 64, (1 << count) - 1, -1)
-
-
-@staged
-def _panel_space() -> Int:
-    return stack_space(_PANEL_BYTES)
-
-
-@staged
-def _nonzero_space() -> Int:
-    return stack_space(8 * MOST_ROWS)

@@ -13,7 +13,6 @@ from fleetnet.engine.compiled.staging import (
     loop,
     read,
     smaller,
-    staged,
     when,
     write,
 )
@@ -24,12 +23,14 @@ LIST_BYTES = 8 * (_MOST_ENTRIES + 1)
 """A list is a stack of addresses. Its first word counts the bytes of them that are left."""
 
 
-@staged
-def list_row(entries: Int, address: Int, size: Int) -> None:
-    used = Variable(read(entries))
-    for line in loop(address & -CACHE_LINE, address + size, _ENTRY_BYTES):
-        used.value = smaller(used.value + 8, 8 * _MOST_ENTRIES)
-        write(entries + used.value, line)
+def list_rows(entries: Int, source: Int, stride: Int, indices: Int, count: Int, size: Int) -> None:
+    """Lists the first `size` bytes of each of the rows that the indices name."""
+    used = Variable(0)
+    for i in loop(0, count):
+        row = source + read(indices + 8 * i) * stride
+        for line in loop(row & -CACHE_LINE, row + size, _ENTRY_BYTES):
+            used.value = smaller(used.value + 8, 8 * _MOST_ENTRIES)
+            write(entries + used.value, line)
     write(entries, used.value)
 
 

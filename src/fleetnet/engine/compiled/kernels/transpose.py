@@ -22,7 +22,7 @@ class TransposeArguments(NamedTuple):
 
 def transpose_kernel(real: type) -> Kernel:
     def kernel(arguments: int, step: int) -> None:
-        staged_transpose(real, unpack(arguments, TransposeArguments))
+        _staged_transpose(real, unpack(arguments, TransposeArguments))
 
     return kernel
 
@@ -39,4 +39,4 @@ def transpose(dtype: np.dtype[Any], p: TransposeArguments) -> None:
                 simd.store(p.out + (left + i) * p.out_stride + top * simd.itemsize, row)
 
 
-staged_transpose = staged(transpose)
+_staged_transpose = staged(transpose)
