@@ -40,7 +40,8 @@ def test_every_field_of_a_recipe_has_a_flag_that_reads_what_a_run_prints():
     flags = []
     for name, value in settings.field_values(recipe).items():
         flag = "column-encoding" if name == "encoding" else name.replace("_", "-")
-        flags += [f"--{flag}"] if value is True else [f"--{flag}", written(value)]
+        switch = f"--{flag}" if value else f"--no-{flag}"
+        flags += [switch] if isinstance(value, bool) else [f"--{flag}", written(value)]
     assert recipe_from(shlex.join(flags)) == recipe
 
 

@@ -72,7 +72,7 @@ def test_the_summary_and_the_report_go_inside_blocks():
     lines = model.summary().splitlines()[1:]
     assert [line.split()[-1] for line in lines] == ["14", "0", "32", "0", "15", "61"]
     assert lines[3].startswith("| shortcut: Dense(units=4, activation='linear', frozen=True)")
-    names = [row[0] for row in sections.recipe("Recipe", model).parts[0].rows]
+    names = [row[0] for row in sections._recipe("Recipe", model).parts[0].rows]
     assert names[1:4] == [
         "Residual, linear",
         "| Dense, linear",

@@ -1,7 +1,7 @@
 """Checks and converts the arrays that callers give. An array that will do is not copied."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -149,9 +149,11 @@ def distinct(labels: Array, name: str = "y") -> tuple[Array, Array]:
 
 
 def take_rows(X: Any, rows: Array) -> Any:
-    """A copy of some rows of an array, a list, a sparse matrix or a frame."""
+    """A copy of some rows of an array, a list, a sparse matrix, a frame or a dict of columns."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if isinstance(X, Mapping):
+        return {name: take_rows(column, rows) for name, column in X.items()}
     if isinstance(X, Sequence):
         return [X[row] for row in rows]
     return X.tocsr()[rows] if is_sparse(X) else X[rows]
