@@ -256,6 +256,8 @@ class Model:
         return Ensemble(self.members)
 
     def _answers(self, X: Any, threads: int | None, finish: Callable[[Array], Array]) -> Array:
+        if (predictor := self._ensemble.direct) is not None:
+            return predictor(predictor.inputs.matrix(X), threads, finish)
         if self.exposure is not None:
             return finish(self.mean_outputs(self.matrices(X), threads))
         return self._ensemble(self.matrices(X), threads, finish)
