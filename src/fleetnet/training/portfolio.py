@@ -29,9 +29,12 @@ _ROWS_TO_JUDGE_BY = 1500
 _SEEDS_ON_ONE_SPLIT = 2
 _CAUTIOUS_PACE = 0.6
 """Work for each second and thread, until the real pace has been measured."""
+_FINISHING_SECONDS = 0.3
 _MOST_SHARE = 0.4
 """Of the budget, for one built-in variant on the first round's folds."""
-_NO_NOISE, _LATE = 0.005, 0.8
+_NO_NOISE = 0.005
+_LATE = 0.8
+"""A best epoch beyond this share of a run suggests that a longer one would do better."""
 _USUAL_MEMBERS, _MOST_MEMBERS = 10, 20
 
 
@@ -90,11 +93,11 @@ class PortfolioRun:
         first_bags = 1 if is_one_split else ceil(_ROWS_TO_JUDGE_BY / len(held_out[0]))
         first_bags = first_bags if 2 * first_bags <= bags else bags
         most = _MOST_MEMBERS if portfolio.seconds else _USUAL_MEMBERS
+        given = list(map(self._entrant, portfolio.variants))
+        if not portfolio.seconds:  # every variant that the caller lists gets its chance
+            self.budget.total = max(self.budget.total, bags * sum(x.work for x in given) * 1.01)
         race = Race(self._run, self._weigh, self.budget, first_bags, bags, most)
-        given = map(self._entrant, portfolio.variants)
-        winners, weights, bags = race.winners(
-            given if portfolio.variants else self._built_in(first_bags)
-        )
+        winners, weights, bags = race.winners(given or self._built_in(first_bags))
         if not winners:
             assert self._failure is not None
             raise self._failure
@@ -195,7 +198,7 @@ def budget_for(entrants: Entrants, seconds: float | None, began: float, share: f
     if seconds is None:
         rows = sum(part.count for part in entrants.problem.bags[0].by_name.values())
         return Budget(share * usual_work(rows, prod(entrants.problem.inputs.shape)), inf)
-    left = share * (began + seconds - perf_counter())
+    left = share * (began + seconds - _FINISHING_SECONDS - perf_counter())
     return Budget(
         max(left, 1e-3) * entrants.backend.threads * _CAUTIOUS_PACE, perf_counter() + left
     )
