@@ -30,7 +30,7 @@ _SEEDS_ON_ONE_SPLIT = 2
 _CAUTIOUS_PACE = 0.6
 """Work for each second and thread, until the real pace has been measured."""
 _FINISHING_SECONDS = 0.3
-_MOST_SHARE = 0.4
+_MOST_SHARE = 0.25
 """Of the budget, for one built-in variant on the first round's folds."""
 _NO_NOISE = 0.005
 _LATE = 0.8

@@ -58,4 +58,4 @@ def work_of(recipe: Recipe, rows: int, input_shape: Shape) -> float:
 
 def usual_work(rows: int, columns: int) -> float:
     """What a portfolio gets when it has no time limit."""
-    return 0.25 * min(float(rows**0.5), 640) * (1 + min(columns, 100) / 100)
+    return 0.285 * min(float(rows**0.5), 560) * (1 + min(columns, 100) / 100)
