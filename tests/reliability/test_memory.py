@@ -90,6 +90,7 @@ def test_a_model_file_that_asks_for_too_much(layer, input_shape, tmp_path):
     header, arrays = unpack_archive(path.read_bytes(), "model", "it")
     header["members"][0]["recipe"]["layers"][0] = layer
     header["inputs"][0]["input_shape"] = input_shape
+    del arrays["inputs.0/inputs.background"]  # or else its width would give the file away first
     path.write_bytes(pack_archive("model", header, arrays))
     with refused_without_allocating():
         fn.load(path)

@@ -27,7 +27,7 @@ class Workers:
     def run(self, jobs: Sequence[Job], receive: Callable[[int, Fit], None]) -> None:
         """`receive` takes a job's number and its fit, one at a time, in the order that they end."""
         with progress_display(self._progress and bool(jobs)) as advance:
-            waiting, counter = [], count(1)
+            waiting, counter = list[int](), count(1)
 
             def report(number: int, fit: Fit) -> None:
                 receive(number, fit)

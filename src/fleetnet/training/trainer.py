@@ -181,9 +181,7 @@ def _recipe_for(member: Member, recipe: Recipe, model: Model) -> Recipe:
     if member.recipe.layers != model.recipe.layers:
         changes.pop("layers", None)
     bags = model.recipe.bags if model.portfolio_recipe else len(member.networks)
-    return replace(
-        member.recipe, **changes | {"seed": recipe.seed, "bags": bags, "portfolio": None}
-    )
+    return replace(replace(member.recipe, **changes), seed=recipe.seed, bags=bags, portfolio=None)
 
 
 def without_early_stopping(recipe: Recipe, histories: Sequence[History]) -> Recipe:

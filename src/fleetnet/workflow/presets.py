@@ -147,12 +147,12 @@ def dense(X: Any, y: Any = None) -> Recipe:
 def table(X: Any, y: Any = None) -> Recipe:
     """For rows of columns: `TABLE`. Every column of an array of numbers is taken as a number."""
     values = Dataset.of(X, y).X
-    if len(shape := getattr(values, "shape", ())) > 2:
+    if len(getattr(values, "shape", ())) > 2:
         raise InputError(
             "The table preset is for rows of columns: use the convnet or the dense preset."
         )
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and len(shape) == 2:
-        return replace(TABLE, encoding=Encoding(numeric=tuple(range(shape[1]))))
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim == 2:
+        return replace(TABLE, encoding=Encoding(numeric=tuple(range(values.shape[1]))))
     return TABLE
 
 

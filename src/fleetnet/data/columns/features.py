@@ -122,7 +122,7 @@ class Scale:
         distinct, counts = np.unique(_tamed(values[~np.isnan(values)]), return_counts=True)
         if len(distinct) < _MANY_VALUES:
             return None
-        at = 1 + counts[1:-1].argmax()
+        at = 1 + int(counts[1:-1].argmax())
         if counts[at] < max(10, len(values) / 100):
             return None
         # Where most values recur, as the settings of an experiment do, one more is nothing special.
