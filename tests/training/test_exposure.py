@@ -66,7 +66,7 @@ def test_the_exposure_has_its_share_of_an_explanation(model):
 
 def test_an_array_gives_its_exposure_by_position():
     X = POLICIES.to_numpy(float)
-    estimator = fn.TabularRegressor(recipe=RECIPE, exposure=0).fit(X, CLAIMS)
+    estimator = fn.TabularRegressor(recipe=RECIPE, exposure=0, random_state=0).fit(X, CLAIMS)
     assert estimator.predict([[2.0, 1.0]]) == pytest.approx([2 * rate_of(IS_YOUNG)], rel=1e-3)
 
 

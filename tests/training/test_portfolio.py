@@ -119,6 +119,7 @@ def test_training_on_keeps_each_members_design_and_weight(model):
 @pytest.mark.parametrize("change", [{"bags": 1}, {"hidden": [4]}, {"optimizer.weight_decay": 1}])
 def test_choosing_a_network_ends_the_portfolio(change):
     assert fn.presets.TABLE.with_settings(change).portfolio is None
+    assert not replace(fn.presets.TABLE, epochs=5).is_portfolio
     assert fn.presets.TABLE.with_settings(seed=1, class_weight="balanced").is_portfolio
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fleetnet.engine import Array, Plan, Shape
+from fleetnet.engine import Plan, Shape
 from fleetnet.engine.convolution import convolve, gradient_at_filters, gradient_at_images
 from fleetnet.errors import InputError
 from fleetnet.methods.activations import Activation
@@ -21,10 +21,6 @@ def image_shape(shape: Shape, user: Setting) -> tuple[int, int, int]:
             "Reshape X to (rows, height, width) or (rows, height, width, channels)."
         )
     return shape[0], shape[1], shape[2] if len(shape) == 3 else 1
-
-
-def as_images(plan: Plan, x: Array, user: Setting) -> Array:
-    return plan.reshape(x, (len(x), *image_shape(x.shape[1:], user)))
 
 
 def fitted_shape(layer: Layer, input_shape: Shape, output_shape: Shape) -> Shape:

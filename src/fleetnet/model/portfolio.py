@@ -6,7 +6,12 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import AfterValidator
 
 from fleetnet.errors import InputError
+from fleetnet.methods.embedding import Embedding
+from fleetnet.methods.layers import Dense, Dropout, Output
+from fleetnet.methods.optimizers import AdamW
+from fleetnet.methods.schedules import Cosine
 from fleetnet.methods.settings import Positive, Setting
+from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.model.shorthands import SHORTHANDS
 
 OF_ONE_NETWORK = frozenset(
@@ -15,6 +20,19 @@ OF_ONE_NETWORK = frozenset(
 )
 """Whoever changes one of these has chosen a network, and gets it in place of the portfolio."""
 _OF_VARIANTS = OF_ONE_NETWORK | {"loss", "drop_last"}
+
+_HIDDEN = Dense(128, "silu")
+USUAL_NETWORK: dict[str, Any] = {
+    "layers": (Embedding(), _HIDDEN, Dropout(0.1), _HIDDEN, Dropout(0.1), _HIDDEN, Output()),
+    "optimizer": AdamW(Cosine(0.005, warmup=1), beta2=0.95, weight_decay=0.1),
+    "batch_size": "auto",
+    "epochs": "auto",
+    "stop": (EarlyStopping(40),),
+    "bags": 8,
+    "l1": 0.0,
+    "weight_averaging": 0.0,
+}
+"""For a table. The built-in variants overrule all of this, so they race only where it is kept."""
 
 Variant: TypeAlias = dict[str, Any]
 """Changes to a recipe, as `Recipe.with_settings` takes them."""
@@ -37,7 +55,7 @@ class Portfolio(Setting):
     """
 
     variants: tuple[Annotated[Variant, AfterValidator(_checked)], ...] = ()
-    """Each is some changes to the recipe. By default, those that suit a table."""
+    """Each is some changes to the recipe. By default, the built-in ones of `presets.TABLE`."""
     weights: tuple[Positive, ...] = ()
     """With a weight for each variant there is no race. Each trains on its first `bags` folds."""
     seconds: Positive | None = None

@@ -30,7 +30,7 @@ from fleetnet.methods.stopping import EarlyStopping, StoppingRule
 from fleetnet.methods.thresholds import ThresholdRule, as_rule
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.encoding import Encoding
-from fleetnet.model.portfolio import OF_ONE_NETWORK, Portfolio, chooses_a_network
+from fleetnet.model.portfolio import OF_ONE_NETWORK, USUAL_NETWORK, Portfolio, chooses_a_network
 from fleetnet.model.shorthands import OF_LAYERS, OF_OPTIMIZER, reshaped
 from fleetnet.model.signals import for_signals
 
@@ -166,7 +166,10 @@ class Recipe(Setting):
 
     @property
     def is_portfolio(self) -> bool:
-        return self.portfolio is not None and self.bags > 1
+        if self.portfolio is None or self.bags == 1:
+            return False
+        is_usual = all(getattr(self, name) == x for name, x in USUAL_NETWORK.items())
+        return is_usual or bool(self.portfolio.variants)
 
     @property
     def holds_out_rows(self) -> bool:
@@ -214,6 +217,8 @@ class Recipe(Setting):
         if self.portfolio and self.is_portfolio:
             lines = {name: x for name, x in lines.items() if name not in OF_ONE_NETWORK}
             lines["portfolio"] = self.portfolio.summary
+        else:
+            lines.pop("portfolio", None)
         width = max(map(len, lines))
         return "\n".join(f"  {name:<{width}}  {text}" for name, text in lines.items())
 

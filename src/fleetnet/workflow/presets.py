@@ -12,8 +12,7 @@ from fleetnet.data.traits import are_strokes, mirror_keeps_classes
 from fleetnet.errors import InputError
 from fleetnet.methods.augmentation import Augmentation, Flip, Shift
 from fleetnet.methods.convolution import Conv1D, Conv2D
-from fleetnet.methods.embedding import Embedding
-from fleetnet.methods.layers import Dense, Dropout, Layer, Output
+from fleetnet.methods.layers import Dense, Layer, Output
 from fleetnet.methods.normalization import BatchNorm
 from fleetnet.methods.optimizers import AdamW, Muon
 from fleetnet.methods.pooling import AvgPool, GlobalMaxPool, MaxPool
@@ -21,7 +20,7 @@ from fleetnet.methods.schedules import Cosine, LinearDecay
 from fleetnet.methods.stopping import EarlyStopping
 from fleetnet.methods.whitening import Whitening
 from fleetnet.model.encoding import Encoding
-from fleetnet.model.portfolio import Portfolio
+from fleetnet.model.portfolio import USUAL_NETWORK, Portfolio
 from fleetnet.model.recipe import Recipe
 from fleetnet.workflow.pretrained import pretrained as pretrained
 
@@ -41,20 +40,7 @@ _USUAL_BRIGHTEST = (0.25, 8.0)
 """Images whose largest value is outside this range have not been scaled for a network."""
 
 
-_HIDDEN = Dense(128, "silu")
-
-
-TABLE = Recipe(
-    encoding=Encoding(),
-    layers=(Embedding(), _HIDDEN, Dropout(0.1), _HIDDEN, Dropout(0.1), _HIDDEN, Output()),
-    optimizer=AdamW(Cosine(0.005, warmup=1), beta2=0.95, weight_decay=0.1),
-    batch_size="auto",
-    epochs="auto",
-    stop=(EarlyStopping(40),),
-    bags=8,
-    calibrate=True,
-    portfolio=Portfolio(),
-)
+TABLE = Recipe(**USUAL_NETWORK, encoding=Encoding(), calibrate=True, portfolio=Portfolio())
 """The defaults for any table: a portfolio. Its own network serves where that is set aside."""
 
 
