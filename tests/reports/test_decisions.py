@@ -17,6 +17,7 @@ from fleetnet.evaluation.checks import model_validation
 from fleetnet.evaluation.effects import column_effects
 from fleetnet.evaluation.estimates import Estimate
 from fleetnet.evaluation.predictions import Predictions
+from fleetnet.reports import linear
 from fleetnet.reports.answers import answers
 from fleetnet.reports.linear import linear_estimates
 from fleetnet.reports.verdict import verdict_on
@@ -185,3 +186,20 @@ def test_counts_drift_only_if_their_rates_do(factor, drifts):
     later = counts(RANDOM.uniform(20, 40, 300), factor)
     result = fn.autofit(counts(RANDOM.uniform(1, 3, 300), 1), "claims", recipe=recipe, test=later)
     assert any("The data drifts" in str(notice) for notice in result.notices) == drifts
+
+
+def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(prices, monkeypatch):
+    rows, widths = fn.Dataset.of(TABLE, PRICE).converted(is_table=True), []
+
+    def train(recipe, data):
+        model = fn.train(recipe, data)
+        widths.append((data.count, model.inputs.shape))
+        return model
+
+    found = fn.assess(prices, rows)
+    usual = linear.linear_estimates(prices, rows, rows, found)["rmse"].value
+    for name, value in {"train": train, "_MOST_ROWS": 250, "_MOST_ONE_HOT": 0}.items():
+        monkeypatch.setattr(linear, name, value)
+    narrow = linear.linear_estimates(prices, rows, rows, found)["rmse"].value
+    assert narrow == pytest.approx(usual, rel=0.2)
+    assert widths[0][0] == 250 and widths[0][1] == (3,)

@@ -2,13 +2,17 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from math import sqrt
+
+import numpy as np
 
 from fleetnet.data.arrays import is_sparse
 from fleetnet.data.dataset import Dataset
 from fleetnet.errors import DivergenceError, InputError, TrainingWarning
 from fleetnet.evaluation.assessment import assess
 from fleetnet.evaluation.estimates import Assessment, Estimate
+from fleetnet.methods.embedding import Embedding
 from fleetnet.methods.layers import Output
 from fleetnet.methods.losses import Quantile
 from fleetnet.methods.optimizers import Adam
@@ -18,7 +22,7 @@ from fleetnet.model.recipe import Recipe
 from fleetnet.training.train import train
 
 _STEPS, _BATCH, _LEAST_EPOCHS = 1000, 256, 5
-_MOST_WEIGHTS = 200_000
+_MOST_WEIGHTS, _MOST_ROWS, _MOST_ONE_HOT = 200_000, 100_000, 1 << 24
 
 
 def linear_estimates(
@@ -35,11 +39,27 @@ def linear_estimates(
         suppress(InputError, DivergenceError),
         warnings.catch_warnings(action="ignore", category=TrainingWarning),
     ):
-        linear = train(_recipe(model, training), training)
+        recipe = _recipe(model, sample := _sampled(training))
+        if _would_be_large(model, sample.count + held.count):
+            # As linear as one-hot columns, in the memory of the model's own matrix.
+            recipe = replace(recipe, layers=(Embedding(model.task.outputs, bins=0), Output()))
+        linear = train(recipe, sample)
         with suppress(InputError):  # a caller's own scorer cannot be found by its name
             return assess(linear, held, metric=found.headline.metric).estimates
         return assess(linear, held).estimates
     return {}
+
+
+def _sampled(training: Dataset) -> Dataset:
+    if training.count <= _MOST_ROWS:
+        return training
+    rows = np.random.default_rng(0).choice(training.rows, _MOST_ROWS, replace=False)
+    return training.subset(np.sort(rows)).compact()
+
+
+def _would_be_large(model: Model, rows: int) -> bool:
+    """With a column for each category."""
+    return model.encoder is not None and rows * sum(model.encoder.categories) > _MOST_ONE_HOT
 
 
 def _recipe(model: Model, training: Dataset) -> Recipe:
