@@ -189,11 +189,11 @@ def test_counts_drift_only_if_their_rates_do(factor, drifts):
 
 
 def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(prices, monkeypatch):
-    rows, widths = fn.Dataset.of(TABLE, PRICE).converted(is_table=True), []
+    rows, trained = fn.Dataset.of(TABLE, PRICE).converted(is_table=True), []
 
     def train(recipe, data):
         model = fn.train(recipe, data)
-        widths.append((data.count, model.inputs.shape))
+        trained.append((data.count, any(model.encoder.categories)))
         return model
 
     found = fn.assess(prices, rows)
@@ -202,4 +202,4 @@ def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(price
         monkeypatch.setattr(linear, name, value)
     narrow = linear.linear_estimates(prices, rows, rows, found)["rmse"].value
     assert narrow == pytest.approx(usual, rel=0.2)
-    assert widths[0][0] == 250 and widths[0][1] == (3,)
+    assert trained == [(250, True)]
