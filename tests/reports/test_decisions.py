@@ -188,7 +188,8 @@ def test_counts_drift_only_if_their_rates_do(factor, drifts):
     assert any("The data drifts" in str(notice) for notice in result.notices) == drifts
 
 
-def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(prices, monkeypatch):
+def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(monkeypatch):
+    prices = fn.train(RECIPE.with_settings(layers=[fn.Embedding(), fn.Output()]), TABLE, PRICE)
     rows, trained = fn.Dataset.of(TABLE, PRICE).converted(is_table=True), []
 
     def train(recipe, data):

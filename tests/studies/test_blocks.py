@@ -78,7 +78,7 @@ def test_the_summary_and_the_report_go_inside_blocks():
         "| Dense, linear",
         "| shortcut: Dense, linear, frozen",
     ]
-    assert len(sections.weights("Weights", model).parts) == 2
+    assert len(sections._weights("Weights", model).parts) == 2
 
 
 @pytest.mark.parametrize(
