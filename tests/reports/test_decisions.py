@@ -198,9 +198,8 @@ def test_the_linear_model_of_a_large_table_has_no_column_for_each_category(monke
         return model
 
     found = fn.assess(prices, rows)
-    usual = linear.linear_estimates(prices, rows, rows, found)["rmse"].value
     for name, value in {"train": train, "_MOST_ROWS": 250, "_MOST_ONE_HOT": 0}.items():
         monkeypatch.setattr(linear, name, value)
     narrow = linear.linear_estimates(prices, rows, rows, found)["rmse"].value
-    assert narrow == pytest.approx(usual, rel=0.2)
+    assert narrow < 0.01 * PRICE.std()  # the prices are linear in the columns
     assert trained == [(250, True)]
